@@ -1,0 +1,33 @@
+"""BootComp's models, on stock diffusers and transformers. See docs/python.md.
+
+The names below load on first use, so that importing this package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bootcomp_models.composer import Composer, Outfit
+    from bootcomp_models.decomposer import Decomposer
+    from bootcomp_models.errors import BootCompError
+    from bootcomp_models.images import load_image
+    from bootcomp_models.parser import Parser
+    from bootcomp_models.segments import cut_segments
+
+__all__ = ["BootCompError", "Composer", "Decomposer", "Outfit", "Parser", "cut_segments", "load_image"]
+
+_HOMES = {
+    "BootCompError": "errors",
+    "Composer": "composer",
+    "Decomposer": "decomposer",
+    "Outfit": "composer",
+    "Parser": "parser",
+    "cut_segments": "segments",
+    "load_image": "images",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,90 @@
+"""The frozen parts of a base model that surround its UNet: VAE, text encoders and noise schedule."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
+from torch import Tensor
+from transformers import CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
+
+from bootcomp_models.hub import TEXT_PARTS, Model
+from bootcomp_models.loading import Device, load_weights, pick_device, pick_dtype
+from bootcomp_models.network import Network
+from bootcomp_models.text import TextEncoder
+
+# Pictures pass the VAE this many pixels at a time: SDXL's decoder needs about 3 GB for each million.
+_VAE_PIXELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Backbone:
+    base: Model
+    vae: Any
+    text: TextEncoder
+    schedule: dict[str, Any]
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def load(
+        cls, base: Model, vae: Model | None = None, device: Device = None, dtype: torch.dtype | None = None
+    ) -> "Backbone":
+        """`vae` is a folder or repository that holds only a VAE; without one, the base's own is used."""
+        device = pick_device(device)
+        dtype = pick_dtype(device, dtype)
+        folder = base.locate([*TEXT_PARTS, "scheduler"])
+        kinds = {"": CLIPTextModel, "_2": CLIPTextModelWithProjection}
+        suffixes = [suffix for suffix in kinds if (folder / f"text_encoder{suffix}").is_dir()]
+        with base.loading():
+            tokenizers = [CLIPTokenizer.from_pretrained(folder / f"tokenizer{suffix}") for suffix in suffixes]
+            schedule = DDPMScheduler.load_config(folder / "scheduler")
+        encoders = [load_weights(kinds[suffix], base, f"text_encoder{suffix}", device, dtype) for suffix in suffixes]
+        autoencoder = load_weights(AutoencoderKL, vae or base, "" if vae else "vae", device, torch.float32)
+        # SDXL's own VAE overflows in float16, and says so in its config.
+        if not (dtype == torch.float16 and autoencoder.config.force_upcast):
+            torch.nn.Module.to(autoencoder, dtype)
+        if device.type == "cpu":
+            autoencoder.to(memory_format=torch.channels_last)
+        return cls(base, autoencoder, TextEncoder(tokenizers, encoders), schedule, device, dtype)
+
+    @property
+    def pixels_per_latent(self) -> int:
+        return 2 ** (len(self.vae.config.block_out_channels) - 1)
+
+    def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:
+        return self.vae.config.latent_channels, height // self.pixels_per_latent, width // self.pixels_per_latent
+
+    def network(self, checkpoint: Model | None = None, part: str = "", dtype: torch.dtype | None = None) -> Network:
+        """The UNet in that part of a checkpoint or, with no checkpoint, the base's own."""
+        model, part = (checkpoint, part) if checkpoint else (self.base, "unet")
+        unet = load_weights(UNet2DConditionModel, model, part, self.device, dtype or self.dtype)
+        wanted, given = unet.config.cross_attention_dim, sum(each.config.hidden_size for each in self.text.encoders)
+        if wanted != given:
+            raise model.error(f"it reads text of {wanted} channels, but the base '{self.base.name}' gives {given}")
+        return Network(unet, self.pixels_per_latent)
+
+    def scheduler(self, zero_snr: bool) -> DDPMScheduler:
+        """DDPM on the base's schedule, whichever sampler its config names."""
+        changes: dict[str, object] = {"clip_sample": False, "variance_type": "fixed_small"}
+        if zero_snr:
+            changes["rescale_betas_zero_snr"] = True
+            if self.schedule.get("prediction_type", "epsilon") == "epsilon":
+                changes["timestep_spacing"] = "leading"  # never visits the last timestep, where epsilon says nothing
+        return DDPMScheduler.from_config(self.schedule, **changes)
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        """Scaled latents. They are the posterior's mean, so that a picture has one latent, which can be cached."""
+        chunks = self._chunks(pixels, pixels[0, 0].numel())
+        return torch.cat([self.vae.encode(chunk).latent_dist.mode() for chunk in chunks]).float() * self._scale
+
+    def decode(self, latents: Tensor) -> Tensor:
+        chunks = self._chunks(latents / self._scale, latents[0, 0].numel() * self.pixels_per_latent**2)
+        return torch.cat([self.vae.decode(chunk).sample for chunk in chunks]).float()
+
+    @property
+    def _scale(self) -> float:
+        return self.vae.config.scaling_factor
+
+    def _chunks(self, batch: Tensor, pixels_each: int) -> tuple[Tensor, ...]:
+        return batch.to(self.device, self.vae.dtype).split(max(1, _VAE_PIXELS // pixels_each))

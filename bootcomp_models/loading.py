@@ -1,0 +1,41 @@
+"""Loads weights onto a device, strictly."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from bootcomp_models.hub import Model
+
+Device = torch.device | str | None
+
+
+def pick_device(device: Device = None) -> torch.device:
+    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def pick_dtype(device: torch.device, dtype: torch.dtype | None = None) -> torch.dtype:
+    return dtype or (torch.float32 if device.type == "cpu" else torch.float16)
+
+
+def fastest_precision(device: torch.device) -> str:
+    """The mixed precision that this device computes natively, by accelerate's name for it."""
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+
+
+def load_weights(
+    kind: Any, model: Model, part: str, device: torch.device, dtype: torch.dtype, *, unused: Sequence[str] = ()
+) -> Any:
+    """A frozen diffusers or transformers model.
+
+    Both libraries fill missing weights with random values and only warn. Here that is an error, unless the weight's
+    name holds one of `unused`.
+    """
+    folder = model.locate([part]) / part
+    with model.loading():
+        module, report = kind.from_pretrained(folder, dtype=dtype, use_safetensors=True, output_loading_info=True)
+    if missing := sorted(name for name in report["missing_keys"] if not any(word in name for word in unused)):
+        raise model.error(f"it lacks {len(missing)} weights of a {type(module).__name__}, such as {missing[0]}")
+    return module.to(device).requires_grad_(False).eval()

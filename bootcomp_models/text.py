@@ -1,0 +1,58 @@
+"""Turns prompts into a UNet's text conditioning, for SDXL's two encoders or SD 1.5's one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Text:
+    context: Tensor  # [rows, tokens, channels]
+    pooled: Tensor  # [rows, channels]; SD 1.5 has no channels here
+
+    @staticmethod
+    def concatenate(texts: Sequence["Text"]) -> "Text":
+        return Text(torch.cat([text.context for text in texts]), torch.cat([text.pooled for text in texts]))
+
+    def __getitem__(self, rows: slice | list[int]) -> "Text":
+        return Text(self.context[rows], self.pooled[rows])
+
+    def zeros(self, rows: int) -> "Text":
+        return Text(*(tensor.new_zeros(rows, *tensor.shape[1:]) for tensor in (self.context, self.pooled)))
+
+    def to(self, device: torch.device) -> "Text":
+        return Text(self.context.to(device), self.pooled.to(device))
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, tokenizers: Sequence[Any], encoders: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.tokenizers = tokenizers
+        self.encoders = nn.ModuleList(encoders)
+
+    def tokenize(self, prompts: Sequence[str]) -> list[Tensor]:
+        return [
+            tokenizer(list(prompts), padding="max_length", truncation=True, return_tensors="pt").input_ids
+            for tokenizer in self.tokenizers
+        ]
+
+    def forward(self, prompts: Sequence[str]) -> Text:
+        distinct = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}
+        outputs = [
+            encoder(tokens.to(encoder.device), output_hidden_states=True)
+            for encoder, tokens in zip(self.encoders, self.tokenize(list(distinct)), strict=True)
+        ]
+        if len(outputs) == 1:
+            context = outputs[0].last_hidden_state
+            text = Text(context, context.new_zeros(len(context), 0))
+        else:
+            text = Text(torch.cat([output.hidden_states[-2] for output in outputs], dim=-1), outputs[1].text_embeds)
+        return text[[distinct[prompt] for prompt in prompts]]
+
+    def negative(self, rows: int = 1) -> Text:
+        """What the base model knows as "no text": zeros for SDXL, the empty prompt for SD 1.5."""
+        empty = self([""] * rows)
+        return empty if len(self.encoders) == 1 else empty.zeros(rows)

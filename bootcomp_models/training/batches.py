@@ -1,0 +1,93 @@
+"""Training batches. Sample n, with its noise, is a function of the seed and n alone.
+
+So the ranks, the micro-batch size and any interruption change nothing but rounding.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import torch
+from diffusers import DDPMScheduler
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from bootcomp_models.keys import seed_of
+from bootcomp_models.prompts import garment_prompt
+from bootcomp_models.settings import Training
+from bootcomp_models.text import Text
+from bootcomp_models.training.examples import Encodings, Example
+from bootcomp_models.training.noise import add_noise, noise_levels
+
+
+@dataclass(frozen=True)
+class Batch:
+    noisy: Tensor
+    target: Tensor
+    timesteps: Tensor
+    text: Text  # already the negative text where the conditions are dropped
+    dropped: Tensor
+    references: Tensor  # latents; row i owns the next counts[i]
+    reference_text: Text
+    counts: list[int]
+
+    def to(self, device: torch.device) -> "Batch":
+        return replace(self, **{name: value.to(device) for name, value in vars(self).items() if name != "counts"})
+
+
+@lru_cache(maxsize=4)
+def _epoch_order(seed: int, epoch: int, length: int) -> list[int]:
+    return torch.randperm(length, generator=torch.Generator().manual_seed(seed_of("order", seed, epoch))).tolist()
+
+
+@dataclass(frozen=True)
+class Steps(Dataset[list[Batch]]):
+    """Item s is this rank's micro-batches for step s."""
+
+    examples: Sequence[Example]
+    encodings: Encodings
+    scheduler: DDPMScheduler
+    negative: Text
+    training: Training
+    rank: int
+    ranks: int
+
+    def example(self, sample: int) -> Example:
+        epoch, place = divmod(sample, len(self.examples))
+        return self.examples[_epoch_order(self.training.seed, epoch, len(self.examples))[place]]
+
+    def __getitem__(self, step: int) -> list[Batch]:
+        return list(self._micro_batches(step))
+
+    def _micro_batches(self, step: int) -> Iterator[Batch]:
+        whole, micro = self.training.batch_size, self.training.micro_batch_size
+        # Sorting gives the ranks equal work, and puts outfits of one size together, where they share attention calls.
+        samples = sorted(range(step * whole, (step + 1) * whole), key=lambda n: len(self.example(n).references))
+        mine = samples[self.rank :: self.ranks]
+        for start in range(0, len(mine), micro):
+            yield self._batch(mine[start : start + micro])
+
+    def _batch(self, samples: Sequence[int]) -> Batch:
+        examples = [self.example(sample) for sample in samples]
+        generators = [torch.Generator().manual_seed(seed_of("noise", self.training.seed, n)) for n in samples]
+        clean = torch.stack([self.encodings.latents(example.target) for example in examples])
+        noise = torch.stack([torch.randn(clean.shape[1:], generator=generator) for generator in generators])
+        level, chance = torch.stack([torch.rand(2, generator=generator) for generator in generators]).unbind(dim=1)
+        timesteps = noise_levels(self.scheduler, level, self.training.noise_shift)
+        noisy, target = add_noise(self.scheduler, clean, noise, timesteps)
+        dropped = chance < self.training.condition_dropout
+        texts = [
+            self.negative if drop else self.encodings.text(example.prompt)
+            for example, drop in zip(examples, dropped.tolist(), strict=True)
+        ]
+        references = [reference for example in examples for reference in example.references]
+        return Batch(
+            noisy=noisy,
+            target=target,
+            timesteps=timesteps,
+            text=Text.concatenate(texts),
+            dropped=dropped,
+            references=torch.stack([self.encodings.latents(picture) for _, picture in references]),
+            reference_text=Text.concatenate([self.encodings.text(garment_prompt(kind)) for kind, _ in references]),
+            counts=[len(example.references) for example in examples],
+        )

@@ -1,0 +1,71 @@
+"""What both trainings learn from, and the cache that encodes each picture and prompt only once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from tqdm import tqdm
+
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.keys import key_of
+from bootcomp_models.pixels import to_tensor
+from bootcomp_models.text import Text
+
+PictureLoader = Callable[[Sequence[str]], Sequence[Image.Image]]
+"""Gives the pictures with these keys, at the working size."""
+
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Example:
+    """Draw `target` from `prompt` and the references. Pictures are named by keys that stand for their content."""
+
+    target: str
+    prompt: str
+    references: tuple[tuple[str, str], ...]  # category and picture: one segment, or an outfit's garments
+
+
+@dataclass(frozen=True)
+class Encodings:
+    """One small file for each picture and prompt. A folder must serve one VAE, text encoder and working size."""
+
+    folder: Path
+
+    def _path(self, key: str) -> Path:
+        name = key_of(key)
+        return self.folder / name[:2] / f"{name}.safetensors"
+
+    def latents(self, picture: str) -> Tensor:
+        return load_file(self._path(f"picture/{picture}"))["latents"].float()
+
+    def text(self, prompt: str) -> Text:
+        stored = load_file(self._path(f"prompt/{prompt}"))
+        return Text(stored["context"][None].float(), stored["pooled"][None].float())
+
+    @torch.no_grad()
+    def fill(self, backbone: Backbone, pictures: Sequence[str], prompts: Sequence[str], load: PictureLoader) -> None:
+        """Encode those that are not here yet."""
+        for keys in self._lacking("picture", pictures):
+            for key, latents in zip(keys, backbone.encode(to_tensor(load(keys))), strict=True):
+                self._save(f"picture/{key}", latents=latents)
+        for keys in self._lacking("prompt", prompts):
+            text = backbone.text(keys)
+            for key, context, pooled in zip(keys, text.context, text.pooled, strict=True):
+                self._save(f"prompt/{key}", context=context, pooled=pooled)
+
+    def _lacking(self, kind: str, keys: Sequence[str]) -> Iterator[list[str]]:
+        lacking = [key for key in keys if not self._path(f"{kind}/{key}").exists()]
+        with tqdm(total=len(lacking), desc=f"encoding {kind}s", unit=kind, disable=not lacking) as bar:
+            for start in range(0, len(lacking), _BATCH):
+                yield (batch := lacking[start : start + _BATCH])
+                bar.update(len(batch))
+
+    def _save(self, key: str, **tensors: Tensor) -> None:
+        with written_aside(self._path(key)) as aside:
+            save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, aside)

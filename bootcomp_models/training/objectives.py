@@ -1,0 +1,90 @@
+"""The predictions whose squared error is Eq. 1, for the decomposer, and Eq. 4, for the encoder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from PIL import Image
+from torch import Tensor, nn
+
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
+from bootcomp_models.composer import Composer, Outfit
+from bootcomp_models.decomposer import Decomposer
+from bootcomp_models.network import Network
+from bootcomp_models.pixels import to_tensor
+from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
+from bootcomp_models.training.batches import Batch
+from bootcomp_models.training.examples import Example, PictureLoader
+
+
+class Objective(nn.Module, ABC):
+    """Its only submodule is the network that learns, so DDP and checkpoints see nothing else."""
+
+    part: ClassVar[str]  # the checkpoint's subfolder
+    sampling: Sampling
+
+    def __init__(self, backbone: Backbone, network: Network) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.network = network.requires_grad_(True)
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Tensor: ...
+
+    @abstractmethod
+    def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:
+        """What the model now draws for these examples."""
+
+    def checkpoint_gradients(self) -> None:
+        self.network.checkpoint_gradients()
+
+
+class DecomposerObjective(Objective):
+    """Eq. 1. Gradients flow through both streams. A dropped sample loses its text and its segment together."""
+
+    part = DECOMPOSER
+    sampling: DecomposerSampling
+
+    def __init__(self, backbone: Backbone, network: Network, sampling: DecomposerSampling) -> None:
+        super().__init__(backbone, network)
+        self.sampling = sampling
+
+    def forward(self, batch: Batch) -> Tensor:
+        segments = batch.references * ~batch.dropped[:, None, None, None]
+        references = self.network.own_references(segments, batch.text)
+        return self.network(batch.noisy, batch.timesteps, batch.text, references)
+
+    def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:
+        categories, segments = zip(*(example.references[0] for example in examples), strict=True)
+        decomposer = Decomposer(self.backbone, self.network, self.sampling)
+        return decomposer.draw(to_tensor(load(segments)), categories, range(len(examples)))
+
+
+class EncoderObjective(Objective):
+    """Eq. 4. A dropped sample loses only its text: without garments it would give the encoder no gradient."""
+
+    part = ENCODER
+    sampling: ComposerSampling
+
+    def __init__(self, backbone: Backbone, encoder: Network, generator: Network, sampling: ComposerSampling) -> None:
+        super().__init__(backbone, encoder)
+        encoder.freeze_tail()
+        self.sampling = sampling
+        self.composer = Composer(backbone, encoder, generator.requires_grad_(False), sampling)
+
+    def forward(self, batch: Batch) -> Tensor:
+        generator = self.composer.generator
+        references = generator.attend_to(self.network.features(batch.references, batch.reference_text), batch.counts)
+        return generator(batch.noisy, batch.timesteps, batch.text, references)
+
+    def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:
+        outfits = []
+        for seed, example in enumerate(examples):
+            categories, garments = zip(*example.references, strict=True)
+            outfits.append(Outfit(list(zip(categories, load(garments), strict=True)), example.prompt, seed))
+        return self.composer(outfits)
+
+    def checkpoint_gradients(self) -> None:
+        super().checkpoint_gradients()
+        self.composer.generator.checkpoint_gradients()

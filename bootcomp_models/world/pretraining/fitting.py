@@ -1,0 +1,31 @@
+"""The optimisation that the three stand-in models share."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+from tqdm import trange
+
+from bootcomp_models.training.muon import Muon
+
+
+def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], *, steps: int, rate: float) -> Iterator[int]:
+    """Train with a short warm-up, a plateau and a linear decay, yielding the count after each step."""
+    optimiser = Muon(model.parameters(), lr=rate)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / 50, 1, 2 * (1 - step / steps))
+    )
+    model.train()
+    recent = None
+    for step in (bar := trange(steps, desc=name, mininterval=20)):
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = loss_at(step)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+        recent = loss.item() if recent is None else 0.98 * recent + 0.02 * loss.item()
+        bar.set_postfix(loss=f"{recent:.5f}", refresh=False)
+        yield step + 1
+    model.eval()
