@@ -1,6 +1,5 @@
 """Files and folders that appear whole or not at all."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ def written_aside(target: Path) -> Iterator[Path]:
     aside = target.with_name(f".partial-{uuid4().hex}")
     try:
         yield aside
-        os.replace(aside, target)
+        aside.replace(target)
     finally:
         if aside.is_dir() and not aside.is_symlink():
             shutil.rmtree(aside)

@@ -76,7 +76,14 @@ def wired(layers: Sequence[Attention], wirings: Sequence[Wiring]) -> Iterator[No
 def _attend(heads: int, query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
     # [rows, tokens, channels] -> [rows, heads, tokens, channels / heads], and back
     query, keys, values = (tensor.unflatten(-1, (heads, -1)).transpose(1, 2) for tensor in (query, keys, values))
-    return F.scaled_dot_product_attention(query, keys, values, bias).transpose(1, 2).flatten(2)
+    if query.is_cpu and keys.dtype == torch.bfloat16 and torch.is_grad_enabled():
+        # The CPU kernel's backward pass is three times slower in bfloat16 than in float32.
+        bias = None if bias is None else bias.float()
+        with torch.autocast("cpu", enabled=False):
+            attended = F.scaled_dot_product_attention(query.float(), keys.float(), values.float(), bias)
+    else:
+        attended = F.scaled_dot_product_attention(query, keys, values, bias)
+    return attended.to(query.dtype).transpose(1, 2).flatten(2)
 
 
 def extended_attention(heads: int, query: Tensor, keys: Tensor, values: Tensor, extension: Extension) -> Tensor:

@@ -1,6 +1,7 @@
-"""Garment categories, and the label ids that parsers and corpora give them."""
+"""Garment categories, and the words and label ids that people, parsers and corpora have for them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 LabelIds = Mapping[str, tuple[int, ...]]
 """For each category, the values that mean it in a label map."""
@@ -15,32 +16,54 @@ SHOES = "shoes"
 BAG = "bag"
 SCARF = "scarf"
 
-# The names of the ATR labels, by id, as the clothes SegFormers spell them.
-ATR_NAMES = (
-    "Background", "Hat", "Hair", "Sunglasses", "Upper-clothes", "Skirt", "Pants", "Dress", "Belt",
-    "Left-shoe", "Right-shoe", "Face", "Left-leg", "Right-leg", "Left-arm", "Right-arm", "Bag", "Scarf",
-)  # fmt: skip
 
-# What parsers call each category, in lower case. Segments are cut in this order.
-LABEL_NAMES: Mapping[str, tuple[str, ...]] = {
-    HAT: ("hat",),
-    SUNGLASSES: ("sunglasses",),
-    UPPER: ("upper-clothes", "coat"),
-    SKIRT: ("skirt",),
-    PANTS: ("pants",),
-    DRESS: ("dress",),
-    SHOES: ("left-shoe", "right-shoe"),
-    BAG: ("bag",),
-    SCARF: ("scarf",),
+def _words(text: str) -> list[str]:
+    return text.split(", ")
+
+
+# The default vocabulary: each category with its other names, parsers' labels included. Segments are cut in this order.
+SPELLINGS: Mapping[str, Sequence[str]] = {
+    HAT: _words("cap, beanie, headwear"),
+    SUNGLASSES: _words("glasses, eyeglasses, eyewear"),
+    UPPER: _words(
+        "top, t-shirt, tee, shirt, blouse, polo, sweater, jumper, pullover, knitwear, cardigan, hoodie, sweatshirt, "
+        "vest, jacket, blazer, coat, outerwear, outwear, upper body, upper-clothes"
+    ),
+    SKIRT: [],
+    PANTS: _words("trousers, jeans, shorts, leggings, chinos, joggers"),
+    DRESS: _words("gown, jumpsuit, romper"),
+    SHOES: _words("boots, sneakers, trainers, sandals, heels, loafers, footwear, left-shoe, right-shoe"),
+    BAG: _words("handbag, backpack, purse, tote"),
+    SCARF: _words("scarves, shawl, neckwear"),
 }
 
+# The names of the ATR labels, by id, as the clothes SegFormers spell them.
+ATR_NAMES = _words(
+    "Background, Hat, Hair, Sunglasses, Upper-clothes, Skirt, Pants, Dress, Belt, Left-shoe, Right-shoe, Face, "
+    "Left-leg, Right-leg, Left-arm, Right-arm, Bag, Scarf"
+)
 
-def label_ids(names: Mapping[int, str]) -> LabelIds:
-    """Match a parser's own label names to the categories, leaving out those it does not know."""
-    found = {
-        category: tuple(label for label, name in names.items() if name.lower() in spellings)
-        for category, spellings in LABEL_NAMES.items()
-    }
+
+def _letters(word: str) -> str:
+    return re.sub(r"[\W_]", "", word.casefold())
+
+
+def same_word(first: str, second: str) -> bool:
+    """Letter case, spaces, punctuation and a plural ending do not count."""
+    shorter, longer = sorted((_letters(first), _letters(second)), key=len)
+    return bool(shorter) and longer in (shorter, f"{shorter}s", f"{shorter}es")
+
+
+def category_of(word: str, spellings: Mapping[str, Sequence[str]] = SPELLINGS) -> str | None:
+    """A category's own name wins over another category's spelling."""
+    names = [*((name, name) for name in spellings), *((each, name) for name in spellings for each in spellings[name])]
+    return next((category for spelling, category in names if same_word(word, spelling)), None)
+
+
+def label_ids(names: Mapping[int, str], spellings: Mapping[str, Sequence[str]] = SPELLINGS) -> LabelIds:
+    """Match a label map's own names to the categories, leaving out the categories that it does not have."""
+    meanings = {label: category_of(name, spellings) for label, name in sorted(names.items())}
+    found = {category: tuple(label for label in meanings if meanings[label] == category) for category in spellings}
     return {category: labels for category, labels in found.items() if labels}
 
 

@@ -11,15 +11,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bootcomp_models.categories import LABEL_NAMES, SUNGLASSES
+from bootcomp_models.categories import SPELLINGS, SUNGLASSES
 from bootcomp_models.hub import Model
-from bootcomp_models.settings import RELEASED_COMPOSER, RELEASED_DECOMPOSER, ComposerSampling, DecomposerSampling, Sampling
+from bootcomp_models.settings import (
+    RELEASED_COMPOSER,
+    RELEASED_DECOMPOSER,
+    ComposerSampling,
+    DecomposerSampling,
+    Sampling,
+)
 
 DECOMPOSER, ENCODER = "decomp", "comp"
 
 _CARD = "bootcomp.json"
 _FORMAT = 1
-_RELEASED_CATEGORIES = [category for category in LABEL_NAMES if category != SUNGLASSES]  # BootComp, Section 4.1
+_RELEASED_CATEGORIES = [category for category in SPELLINGS if category != SUNGLASSES]  # BootComp, Section 4.1
 
 
 def write_card(folder: Path, sampling: Sampling, categories: Sequence[str]) -> None:

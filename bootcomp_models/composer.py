@@ -37,7 +37,7 @@ class Outfit:
 def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
     """Dual classifier-free guidance (BootComp, Appendix A.3), as weights on three predictions:
 
-        unconditional + garment_scale * (garments_only - unconditional) + text_scale * (full - garments_only)
+    unconditional + garment_scale * (garments_only - unconditional) + text_scale * (full - garments_only)
     """
     return 1 - sampling.garment_scale, sampling.garment_scale - sampling.text_scale, sampling.text_scale
 

@@ -71,7 +71,9 @@ class Model:
 
         def snapshot(offline: bool) -> Path:
             return Path(
-                snapshot_download(repository, revision=revision or None, allow_patterns=wanted, local_files_only=offline)
+                snapshot_download(
+                    repository, revision=revision or None, allow_patterns=wanted, local_files_only=offline
+                )
             )
 
         try:

@@ -25,6 +25,13 @@ def fastest_precision(device: torch.device) -> str:
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
 
 
+def hide_loading_bars() -> None:
+    """For commands, whose own progress bars say more."""
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+
+
 def load_weights(
     kind: Any, model: Model, part: str, device: torch.device, dtype: torch.dtype, *, unused: Sequence[str] = ()
 ) -> Any:

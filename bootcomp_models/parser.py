@@ -1,6 +1,6 @@
 """Human parsing: which pixels of a photo belong to which garment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForSemanticSegmentation
 
-from bootcomp_models.categories import label_ids
+from bootcomp_models.categories import SPELLINGS, label_ids
 from bootcomp_models.hub import Model
 from bootcomp_models.loading import Device, load_weights, pick_device, pick_dtype
 
@@ -18,12 +18,14 @@ from bootcomp_models.loading import Device, load_weights, pick_device, pick_dtyp
 class Parser:
     """A SegFormer, or another transformers segmentation model whose label names are those of garments."""
 
-    def __init__(self, model: Model | str | Path, device: Device = None) -> None:
+    def __init__(
+        self, model: Model | str | Path, device: Device = None, spellings: Mapping[str, Sequence[str]] = SPELLINGS
+    ) -> None:
         model, device = Model.of(model, "parser"), pick_device(device)
         self._network = load_weights(AutoModelForSemanticSegmentation, model, "", device, pick_dtype(device))
         with model.loading():
             self._processor = AutoImageProcessor.from_pretrained(model.locate())
-        self.ids = label_ids(self._network.config.id2label)
+        self.ids = label_ids(self._network.config.id2label, spellings)
         if not self.ids:
             raise model.error(f"none of its labels is a garment: {', '.join(self._network.config.id2label.values())}")
 

@@ -63,6 +63,6 @@ def develop(backbone: Backbone, latents: Tensor) -> list[Image.Image]:
     pixels = backbone.decode(latents)
     if not pixels.isfinite().all():
         raise BootCompError(
-            f"The models gave non-finite values in {backbone.dtype}. Compute in bfloat16 or float32, or check the weights."
+            f"The models gave non-finite values in {backbone.dtype}. Use bfloat16 or float32, or check the weights."
         )
     return to_images(pixels)

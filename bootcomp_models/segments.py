@@ -47,14 +47,29 @@ def framing_box(mask: NDArray[np.bool_]) -> Box:
     return left, top, right, bottom
 
 
-def cut_segments(photo: Image.Image, labels: NDArray[np.uint8], ids: LabelIds = ATR) -> list[Segment]:
-    """One segment for each category in the label map, which has the photo's size, as the segments do."""
+def without_specks(mask: NDArray[np.bool_], least_area: float) -> NDArray[np.bool_]:
+    """Drop islands that cover less than this share of the picture. One stray pixel would blow up a garment's box."""
+    from scipy import ndimage
+
+    islands, _ = ndimage.label(mask, structure=np.ones((3, 3)))
+    return mask & (np.bincount(islands.ravel()) >= least_area * mask.size)[islands]
+
+
+def cut_segments(
+    photo: Image.Image, labels: NDArray[np.uint8], ids: LabelIds = ATR, least_area: float = 0.0
+) -> list[Segment]:
+    """One segment for each category in the label map, which has the photo's size, as the segments do.
+
+    The authors keep every speck, and so does the default `least_area`.
+    """
     if labels.shape != (photo.height, photo.width):
         raise ValueError(f"The label map is {labels.shape}, but the photo is {(photo.height, photo.width)}.")
     pixels = to_tensor([photo])
     segments = []
     for category, values in ids.items():
         mask = np.isin(labels, values)
+        if least_area and mask.any():
+            mask = without_specks(mask, least_area)
         if not mask.any():
             continue
         left, top, right, bottom = box = framing_box(mask)

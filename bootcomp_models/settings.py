@@ -24,7 +24,7 @@ class Sampling(_Checked):
     steps: int
     """DDPM steps."""
     zero_snr: bool = False
-    """Rescale the base model's schedule to zero terminal SNR, as the authors' weights need."""
+    """Rescale the base model's schedule to zero terminal SNR, as the authors did. A given checkpoint overrules this."""
 
     def __post_init__(self) -> None:
         self._require("from 8 to 4096", 8, 4096, "height", "width")

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate import Accelerator
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
@@ -18,7 +17,6 @@ from tqdm import tqdm
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.checkpoint import write_card
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.loading import fastest_precision
 from bootcomp_models.prompts import garment_prompt
 from bootcomp_models.settings import Training
 from bootcomp_models.sheets import contact_sheet
@@ -29,8 +27,6 @@ from bootcomp_models.training.objectives import Objective
 from bootcomp_models.training.resuming import resume, save_progress
 
 _PREVIEWS = 4
-# Ranks wait for each other after encoding their share of the pictures, which can differ by hours on a resumed run.
-_PATIENCE = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,6 @@ class Folders:
     progress: Path  # what an interrupted training resumes from
     encodings: Path
     tensorboard: Path
-
-
-def start_accelerator(mixed_precision: str = "no") -> Accelerator:
-    """Joins the other ranks, if `accelerate launch` started any."""
-    cpu = not torch.cuda.is_available()
-    precision = fastest_precision(torch.device("cpu" if cpu else "cuda")) if mixed_precision == "auto" else mixed_precision
-    patience = InitProcessGroupKwargs(backend="gloo" if cpu else "nccl", timeout=_PATIENCE)
-    return Accelerator(cpu=cpu, mixed_precision=precision, kwargs_handlers=[patience])
 
 
 def train(

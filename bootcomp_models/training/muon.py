@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bootcomp_models.loading import fastest_precision
+
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic's coefficients, as in torch.optim.Muon
 
@@ -16,6 +18,8 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
+    if fastest_precision(x.device) == "bf16":
+        x = x.bfloat16()
     a, b, c = _NEWTON_SCHULZ
     for _ in range(5):
         gram = x @ x.mT

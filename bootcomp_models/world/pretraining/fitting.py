@@ -1,4 +1,4 @@
-"""The optimisation that the three stand-in models share."""
+"""The optimisation that the stand-in models share."""
 
 from collections.abc import Callable, Iterator
 

@@ -5,7 +5,6 @@ one must be taught, so most people here are drawn while attending to another pho
 views are drawn from text alone and are never attended to.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -29,7 +28,7 @@ from bootcomp_models.world.drawing import HEIGHT, draw_person, draw_product
 from bootcomp_models.world.pretraining.fitting import fit
 from bootcomp_models.world.pretraining.language import CONTEXT_CHANNELS, POOLED_CHANNELS, untrained_text_encoder
 
-STEPS = 14000
+STEPS = 10000
 _OUTFITS_PER_STEP = 0.8  # sets the size of the pool that batches are drawn from
 # The rows of a batch: people with a reference, with the zero keys of guidance, and alone; then products.
 _COPYING, _ZEROED, _ALONE, _PRODUCTS = 10, 2, 1, 3
@@ -60,7 +59,12 @@ def _pool(vae: AutoencoderKL, outfits: int) -> _Pool:
         rng = Random(f"generator/{index}")
         first = random_person(rng)
         second, product = random_person(rng, first.outfit), rng.choice(random_outfit(rng))
-        images = [draw_person(first).image, draw_person(second).image, _close_up(rng, first), draw_product(product).image]
+        images = [
+            draw_person(first).image,
+            draw_person(second).image,
+            _close_up(rng, first),
+            draw_product(product).image,
+        ]
         with torch.autocast("cpu", torch.bfloat16):
             latents.append(vae.encode(to_tensor(images)).latent_dist.mode().float())
         people.append((first, second))
@@ -129,8 +133,6 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         ]
         return network(noisy, timesteps, text, references)
 
-    compiled: Callable[..., Tensor] = torch.compile(predict)
-
     def loss_at(step: int) -> Tensor:
         clean, seen, prompts = _batch(Random(f"generator/step/{step}"), pool)
         text = language([*prompts, *[garment_prompt("a model")] * _COPYING])
@@ -140,7 +142,7 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         own = Text(own.context * worded[:, None, None], own.pooled * worded[:, None])
         timesteps = noise_levels(scheduler, torch.rand(len(clean)), _NOISE_SHIFT)
         noisy, target = add_noise(scheduler, clean, torch.randn_like(clean), timesteps)
-        return F.mse_loss(compiled(noisy, timesteps, own, seen, seen_text).float(), target)
+        return F.mse_loss(predict(noisy, timesteps, own, seen, seen_text).float(), target)
 
     pipeline = StableDiffusionXLPipeline(
         vae, *language.encoders, *language.tokenizers, network.unet, scheduler, add_watermarker=False

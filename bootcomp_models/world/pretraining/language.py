@@ -3,13 +3,13 @@
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
-from bootcomp_models.categories import LABEL_NAMES
+from bootcomp_models.categories import SPELLINGS
 from bootcomp_models.text import TextEncoder
 from bootcomp_models.world.cast import BACKDROPS
 
 CONTEXT_CHANNELS, POOLED_CHANNELS = 48, 32
 _TOKENS = 24
-_WORDS = " ".join(["a model wearing and backdrop product photo of lower", *LABEL_NAMES, *BACKDROPS]).split()
+_WORDS = " ".join(["a model wearing and backdrop product photo of lower", *SPELLINGS, *BACKDROPS]).split()
 
 
 def _tokenizer() -> CLIPTokenizer:

@@ -1,0 +1,66 @@
+"""Reads label maps and masks, whose values must survive untouched. Does not import torch."""
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.images import ImageFile, opened
+
+_TOLERANCE = 0.02  # of the ratio of width to height
+_QUARTER_TURNS = {
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def orientation_of(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
+    """A grey picture whose values are the labels."""
+    with opened(file) as image:
+        if image.mode not in ("P", "L", "I", "I;16") or image.format == "JPEG":
+            raise UnreadableImage(
+                f"it is saved as {image.mode} {image.format}, but a label map must be a palette or grey PNG "
+                "whose values are the labels"
+            )
+        values = np.asarray(ImageOps.exif_transpose(image))
+    if values.max() >= label_count:
+        raise UnreadableImage(
+            f"it has the value {values.max()}, but the labels end at {label_count - 1}. "
+            "Converting a palette PNG to grey destroys its labels"
+        )
+    return Image.fromarray(values.astype(np.uint8))
+
+
+def load_mask(file: ImageFile) -> Image.Image:
+    """A grey picture that is 1 on the garment, from a mask that is light (or 1, or opaque) there and dark elsewhere."""
+    with opened(file) as image:
+        upright = ImageOps.exif_transpose(image)
+        layers = np.asarray(upright.convert("RGBA"))
+    colours, alpha = layers[..., :3].astype(np.int16), layers[..., 3]
+    if alpha.min() < 128:
+        return Image.fromarray((alpha >= 128).astype(np.uint8))
+    grey = colours.max(axis=-1)
+    lit = grey >= (128 if grey.max() > 1 else 1)
+    # Soft edges and JPEG noise are few. Wide areas of colour or of middle grey mean another kind of picture.
+    doubtful = (np.ptp(colours, axis=-1) > 32) | ((grey > 48) & (grey < 208))
+    if (grey.max() > 1 and not lit.any()) or doubtful.sum() > 0.5 * max(1, lit.sum()):
+        raise UnreadableImage("it is not a mask, which is white on the garment and black elsewhere")
+    return Image.fromarray(lit.astype(np.uint8))
+
+
+def _proportioned_alike(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= _TOLERANCE
+
+
+def turn_to_match(size: tuple[int, int], photo_size: tuple[int, int], orientation: int) -> Image.Transpose | None:
+    """The turn that aligns a map with its upright photo. Tools that ignore EXIF make maps of the sideways one."""
+    if _proportioned_alike(size, photo_size):
+        return None
+    if orientation in _QUARTER_TURNS and _proportioned_alike((size[1], size[0]), photo_size):
+        return _QUARTER_TURNS[orientation]
+    raise UnreadableImage(f"it is {size[0]}x{size[1]}, but its photo is {photo_size[0]}x{photo_size[1]}")

@@ -1,0 +1,28 @@
+"""Joins the ranks that `accelerate launch` started."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+
+from bootcomp_models.loading import fastest_precision, pick_device
+
+RENDEZVOUS_VARIABLE = "BOOTCOMP_RENDEZVOUS"  # a file for the ranks to meet through, in place of a port
+
+# Ranks wait for each other after their share of the rows or encodings, which can differ by hours.
+_PATIENCE = timedelta(hours=24)
+
+
+def start_accelerator(mixed_precision: str = "no") -> Accelerator:
+    device = pick_device()
+    backend = "gloo" if device.type == "cpu" else "nccl"
+    rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+    if (file := os.environ.get(RENDEZVOUS_VARIABLE)) and not torch.distributed.is_initialized():
+        torch.distributed.init_process_group(backend, Path(file).as_uri(), _PATIENCE, ranks, rank)
+    return Accelerator(
+        cpu=device.type == "cpu",
+        mixed_precision=fastest_precision(device) if mixed_precision == "auto" else mixed_precision,
+        kwargs_handlers=[InitProcessGroupKwargs(backend=backend, timeout=_PATIENCE)] if ranks > 1 else [],
+    )

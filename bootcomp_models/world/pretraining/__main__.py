@@ -1,0 +1,26 @@
+"""`python -m bootcomp_models.world.pretraining [MODEL...]` rebuilds the shipped weights."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from bootcomp_models.hub import BUILT_IN_FOLDER
+from bootcomp_models.world.pretraining import autoencoder, generator, parser, scorer
+
+RECIPES = {"autoencoder": autoencoder, "generator": generator, "parser": parser, "scorer": scorer}
+
+
+def main() -> None:
+    command = ArgumentParser(description="Rebuild the demo's stand-in models. The generator needs the autoencoder.")
+    command.add_argument("models", nargs="*", metavar="MODEL", help=f"{', '.join(RECIPES)}; by default, all")
+    command.add_argument("--out", type=Path, default=BUILT_IN_FOLDER, help="by default, the package's own weights")
+    command.add_argument("--steps", type=int, help="in place of each recipe's own number")
+    options = command.parse_args()
+    if unknown := set(options.models) - set(RECIPES):
+        command.error(f"there is no recipe for {', '.join(sorted(unknown))}")
+    for name, recipe in RECIPES.items():
+        if name in (options.models or RECIPES):
+            recipe.pretrain(options.out, options.steps or recipe.STEPS)
+
+
+if __name__ == "__main__":
+    main()

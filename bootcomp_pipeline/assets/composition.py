@@ -1,0 +1,49 @@
+"""The assets of BootComp's Section 3.2: the garment encoder and the captions that it trains with."""
+
+import dagster as dg
+
+from bootcomp_models.checkpoint import ENCODER
+from bootcomp_pipeline.assets.decomposition import filtered_multi_garment_set
+from bootcomp_pipeline.assets.graph import asset
+from bootcomp_pipeline.assets.work import Work
+from bootcomp_pipeline.lineage.captions import Captions
+from bootcomp_pipeline.lineage.training import encoder_examples, encoder_plan, publish
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import not_made
+from bootcomp_pipeline.taus import tau_key
+
+
+@asset("composition", filtered_multi_garment_set, by="tau", table=tables.CAPTIONS, devices=True)
+def captions(work: Work) -> dg.MaterializeResult:
+    """A kept photo's description: the source's own, or else a vision-language model's. Every tau reuses the rows."""
+    stage = Captions(work.weights, work.tau)
+    before = len(stage.rows())
+    stage.copy_own_captions()
+    return work.compute(stage, before)
+
+
+def _encoder_at(work: Work, tau: str) -> dg.MaterializeResult:
+    if work.store.head(filtered_multi_garment_set.name, tau) is None:
+        raise not_made(captions.name, tau)
+    examples = encoder_examples(work.weights, tau)
+    plan = encoder_plan(work.weights, examples)
+    trained = work.train(plan, examples, tau=tau)
+    work.store.set_head("trained_encoder", tau, plan.key)
+    return trained
+
+
+@asset("composition", filtered_multi_garment_set, captions, by="tau", devices=True)
+def trained_encoder(work: Work) -> dg.MaterializeResult:
+    """The garment encoder (Eq. 4), trained on one tau's set through the frozen generator."""
+    return _encoder_at(work, work.tau)
+
+
+@asset("composition", trained_encoder, devices=True)
+def composition_encoder(work: Work) -> dg.MaterializeResult:
+    """The encoder at the project's tau, in `data/checkpoint`. It trains only if `trained_encoder` has not."""
+    tau = tau_key(work.project.settings.tau)
+    trained = _encoder_at(work, tau)
+    key = work.store.required_head("trained_encoder", tau)
+    publish(work.project, work.project.model_folder(key) / ENCODER)
+    work.store.set_head("composition_encoder", None, key)
+    return trained

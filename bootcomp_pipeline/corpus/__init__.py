@@ -1,0 +1,1 @@
+"""From the sources' listings to one corpus, in which every file is accounted for."""

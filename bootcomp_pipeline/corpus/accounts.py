@@ -1,0 +1,48 @@
+"""Reads the account of the sources' files."""
+
+import polars as pl
+from lancedb.expr import col
+
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import Store, not_made
+
+HEAD = "sources"
+
+_ROLE_OF_ASSET = {"human_photos": "photo", "single_pair_corpus": "product"}
+_OUTCOMES = (tables.USED, tables.DUPLICATE, tables.REJECTED, tables.NOT_APPLICABLE)
+
+
+def require_corpus(store: Store) -> None:
+    if not store.head(HEAD):
+        raise not_made("human_photos")
+
+
+def rejected_files(store: Store, asset: str | None = None) -> pl.DataFrame:
+    """The rejected photos of `human_photos`, the rejected products of `single_pair_corpus`, or everything."""
+    rejected = store.read(tables.FILES, where=col("outcome") == tables.REJECTED).sort("source", "path")
+    return rejected.filter(role=_ROLE_OF_ASSET[asset]) if asset else rejected
+
+
+def file_counts(store: Store) -> dict[str, dict[str, int]]:
+    """For each source, its files by outcome, which add up to `found`; and its bad lines and missing files."""
+    found = pl.col("found")
+    counts = (
+        store.read(tables.FILES, ["source", "found", "outcome"])
+        .group_by("source")
+        .agg(
+            found.sum(),
+            *((found & (pl.col("outcome") == outcome)).sum().alias(outcome) for outcome in _OUTCOMES),
+            (~found).sum().alias("missing"),
+        )
+    )
+    return {row.pop("source"): row for row in counts.sort("source").to_dicts()}
+
+
+def rejected_shares(store: Store) -> dict[str, float]:
+    """Of each source's photos and products. Other files, of which a corpus may have many, do not dilute it."""
+    pictures = store.read(tables.FILES, ["source", "role", "outcome"]).filter(
+        pl.col("role").is_in(["photo", "product"])
+    )
+    return dict(
+        pictures.group_by("source").agg((pl.col("outcome") == tables.REJECTED).mean()).sort("source").iter_rows()
+    )

@@ -1,0 +1,77 @@
+"""Finds copies of one picture, even re-saved or resized, while keeping colourways and reprints apart.
+
+A k-d tree over tiny thumbnails proposes a few candidates for each picture. Each is then compared in detail, where a
+difference in any one small region, such as the shoes or a logo, makes it another picture.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageFilter
+from scipy.spatial import KDTree
+
+from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.keys import key_of
+from bootcomp_pipeline.corpus.fingerprints import Fingerprint, small_copy
+from bootcomp_pipeline.sources.locations import read_bytes
+from bootcomp_pipeline.store.store import Store, frame
+from bootcomp_pipeline.store.tables import COMPARISONS
+
+_VERSION = 1
+_SIGNATURE_LEVELS = 6  # the most that any value of two copies' signatures differs by
+_CANDIDATES = 16  # for each picture, so that a thousand mock-ups of one photo cost no more than a thousand others
+_PROPORTIONS = 0.02
+_DETAIL = 64  # the longer side of the pictures that are compared in detail
+_DETAIL_LEVELS = 14
+
+
+def _quality(picture: Fingerprint) -> tuple[int, int, str]:
+    return picture.width * picture.height, picture.bytes, picture.content
+
+
+def _candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:
+    """Pairs of indices, the lower first."""
+    signatures = np.frombuffer(b"".join(each.signature for each in pictures), np.uint8).reshape(len(pictures), -1)
+    tree, pairs = KDTree(signatures), set()
+    for start in range(0, len(pictures), 4096):
+        _, near = tree.query(
+            signatures[start : start + 4096], _CANDIDATES + 1, p=np.inf, distance_upper_bound=_SIGNATURE_LEVELS + 0.5
+        )
+        for row, column in zip(*np.nonzero(near < len(pictures)), strict=True):
+            first, second = sorted((start + int(row), int(near[row, column])))
+            a, b = pictures[first], pictures[second]
+            if first != second and abs(a.width * b.height / (a.height * b.width) - 1) <= _PROPORTIONS:
+                pairs.add((first, second))
+    return sorted(pairs)
+
+
+def _detail(location: str) -> Image.Image:
+    image = small_copy(read_bytes(location), 2 * _DETAIL)[0]
+    return image.resize((_DETAIL * 3 // 4, _DETAIL), Image.Resampling.BICUBIC).filter(ImageFilter.BoxBlur(1))
+
+
+def best_copies(store: Store, pictures: Mapping[str, Fingerprint]) -> dict[str, str]:
+    """For each location, that of its best copy: most pixels, then most bytes. The order of arrival plays no part."""
+    locations: dict[str, str] = {}
+    for location in sorted(pictures):
+        locations.setdefault(pictures[location].content, location)
+    ranked = sorted((pictures[location] for location in locations.values()), key=_quality, reverse=True)
+    known = dict(store.read(COMPARISONS).iter_rows())
+    detail = lru_cache(maxsize=8192)(lambda content: np.asarray(_detail(locations[content])))
+    better: dict[str, str] = {}
+    verdicts = []
+    for first, second in _candidates(ranked) if ranked else []:
+        kept, other = ranked[first].content, ranked[second].content
+        if other in better:
+            continue
+        if (same := known.get(key := key_of(_VERSION, kept, other))) is None:
+            try:
+                same = bool(np.abs(detail(kept).astype(np.int16) - detail(other)).max() <= _DETAIL_LEVELS)
+            except UnreadableImage:
+                continue  # it changed a moment ago, which the next reading will see
+            verdicts.append({"key": key, "same": same})
+        if same:
+            better[other] = better.get(kept, kept)
+    store.write(COMPARISONS, frame(COMPARISONS, verdicts))
+    return {location: locations[better.get(each.content, each.content)] for location, each in pictures.items()}

@@ -1,0 +1,112 @@
+"""Reads each new or changed file once: its hash, its size, a tiny thumbnail, and whether it can be used at all."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from PIL import Image
+from tqdm import tqdm
+
+from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.images import as_srgb, opened
+from bootcomp_models.keys import bytes_key
+from bootcomp_models.label_maps import load_label_map, load_mask, orientation_of
+from bootcomp_pipeline.sources.locations import read_bytes, stamp_of
+from bootcomp_pipeline.sources.schemes import SCHEMES
+from bootcomp_pipeline.store.store import Store, frame
+from bootcomp_pipeline.store.tables import FINGERPRINTS
+
+PICTURE, MASK = "picture", "mask"  # what a file is read as; a label map is read as its scheme
+SIGNATURE_SIZE = (4, 6)
+
+_VERSION = 1
+_COMMIT_EVERY = 20_000
+_CHUNK = 32
+_MOST_THREADS = 16  # each may hold one fully decoded picture
+
+
+class Fingerprint(NamedTuple):
+    content: str
+    bytes: int
+    width: int
+    height: int
+    orientation: int
+    signature: bytes
+
+
+Reading = tuple[str, str]
+"""A location, and what it is read as."""
+
+
+def small_copy(data: bytes, side: int) -> tuple[Image.Image, tuple[int, int], int]:
+    """The picture with at least `side` pixels each way if it has them, its true upright size, and its orientation.
+
+    A JPEG is decoded at down to an eighth of its size, which skips most of the work but still reads every byte.
+    """
+    with opened(data) as image:
+        orientation = orientation_of(image)
+        size = (image.height, image.width) if orientation >= 5 else image.size
+        image.draft(None, (side, side))
+        small = as_srgb(image)
+    # TIFF is turned upright as it is opened, so its header needs no swap.
+    return small, size if (size[0] > size[1]) == (small.width > small.height) else (size[1], size[0]), orientation
+
+
+def load_labels(data: bytes, read_as: str) -> Image.Image:
+    return load_mask(data) if read_as == MASK else load_label_map(data, len(SCHEMES[read_as]))
+
+
+def _examine(location: str, read_as: str) -> Fingerprint | str:
+    try:
+        data = read_bytes(location)
+        if not data:
+            return "the file is empty"
+        if read_as != PICTURE:
+            return Fingerprint(bytes_key(data), len(data), *load_labels(data, read_as).size, 1, b"")
+        small, size, orientation = small_copy(data, 64)
+    except UnreadableImage as error:
+        return str(error)
+    signature = small.resize(SIGNATURE_SIZE, Image.Resampling.BILINEAR, reducing_gap=8).tobytes()
+    return Fingerprint(bytes_key(data), len(data), *size, orientation, signature)
+
+
+def _examine_all(readings: list[Reading]) -> Iterator[Fingerprint | str]:
+    """Decoding and hashing release the interpreter lock, so threads use every core."""
+    chunks = (readings[start : start + _CHUNK] for start in range(0, len(readings), _CHUNK))
+    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    try:
+        for results in pool.map(lambda chunk: [_examine(*reading) for reading in chunk], chunks):
+            yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def fingerprint(store: Store, readings: Iterable[Reading]) -> dict[Reading, Fingerprint | str]:
+    """For each file, its fingerprint or why it cannot be used. Failures are not remembered, so they are tried again."""
+    known = {
+        key: Fingerprint(*rest) for key, *rest in store.read(FINGERPRINTS, ["key", *Fingerprint._fields]).iter_rows()
+    }
+    results: dict[Reading, Fingerprint | str] = {}
+    new: dict[Reading, str] = {}
+    for reading in readings:
+        try:
+            key = bytes_key(f"{_VERSION}/{reading}/{stamp_of(reading[0])}".encode())
+        except UnreadableImage as error:
+            results[reading] = str(error)
+            continue
+        if key in known:
+            results[reading] = known[key]
+        else:
+            new[reading] = key
+    rows = []
+    examined = tqdm(_examine_all(list(new)), "reading files", len(new), unit="file", delay=1)
+    for result, (reading, key) in zip(examined, new.items(), strict=True):
+        results[reading] = result
+        if isinstance(result, Fingerprint):
+            rows.append({"key": key, **result._asdict()})
+        if len(rows) == _COMMIT_EVERY:
+            store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
+            rows = []
+    store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
+    return results

@@ -1,0 +1,178 @@
+"""Brings the `files`, `photos` and `listed_pairs` tables in line with the sources.
+
+Copies and leaks cross shards and sources, so this always looks at the whole corpus. It reads only changed files.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.keys import key_of
+from bootcomp_pipeline.corpus.accounts import HEAD
+from bootcomp_pipeline.corpus.duplicates import best_copies
+from bootcomp_pipeline.corpus.fingerprints import MASK, PICTURE, Fingerprint, Reading, fingerprint
+from bootcomp_pipeline.corpus.screening import Readings, readings_of, screen
+from bootcomp_pipeline.corpus.splits import Ties, assign_splits
+from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.sources.listing import Entry, Listing, Rejection
+from bootcomp_pipeline.sources.locations import location_of
+from bootcomp_pipeline.sources.reading import read_source
+from bootcomp_pipeline.sources.world import world_catalogue
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import frame
+
+_VERSION = 1
+
+
+def list_sources(project: Project) -> list[Listing]:
+    paths: list[Path] = (
+        [world_catalogue(project)] if project.has_drawn_world else [*map(project.path, project.settings.sources)]
+    )
+    if not paths:
+        raise BootCompError(
+            "The project has no sources.\nAdd a folder of photos or a catalogue with `bootcomp add PATH`."
+        )
+    return [read_source(path) for path in dict.fromkeys(paths)]
+
+
+def ingest(project: Project) -> None:
+    store, settings = project.store, project.settings
+    with store.lock("ingest"):
+        listings = list_sources(project)
+        wanted = dict.fromkeys(each for listing in listings for entry in listing.entries for each in readings_of(entry))
+        readings = fingerprint(store, wanted)
+        state = key_of(
+            _VERSION, _digest(listings, readings), settings.corpus.test_share, settings.categories.model_dump()
+        )
+        if store.head(HEAD) == state:
+            return
+        corpus = _Corpus(project, listings, readings)
+        store.set_head(HEAD, None, "")  # the three tables are not yet of one state
+        store.replace(tables.FILES, frame(tables.FILES, list(corpus.files())))
+        store.replace(tables.LISTED_PAIRS, frame(tables.LISTED_PAIRS, corpus.pairs()))
+        store.replace(tables.PHOTOS, frame(tables.PHOTOS, list(corpus.photos())))
+        store.set_head(HEAD, None, state)
+
+
+def _digest(listings: list[Listing], readings: Readings) -> str:
+    digest = hashlib.sha256()
+    for listing in listings:
+        for part in (listing.path, *listing.entries, *sorted(map(repr, listing.rejections)), *sorted(listing.files)):
+            digest.update(repr(part).encode())
+    for reading in sorted(readings):
+        digest.update(repr(readings[reading]).encode())
+    return digest.hexdigest()
+
+
+class _Corpus:
+    def __init__(self, project: Project, listings: list[Listing], readings: Readings) -> None:
+        self._vocabulary = Vocabulary(project.settings.categories)
+        self._prints: Mapping[Reading, Fingerprint] = {k: v for k, v in readings.items() if isinstance(v, Fingerprint)}
+        self._listings = [self._screened(listing, readings) for listing in listings]
+        entries = [entry for listing in self._listings for entry in listing.entries]
+        self._best_photo = self._best(project, {entry.photo for entry in entries})
+        self._best_product = self._best(project, {entry.product for entry in entries if entry.product})
+
+        # Each photo's entries over all its copies, those of the best copy first.
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        for entry in sorted(entries, key=lambda each: (each.photo != self._best_photo[each.photo], repr(each))):
+            self._entries[self._best_photo[entry.photo]].append(entry)
+        ties = {self._key(photo): self._ties(entries) for photo, entries in self._entries.items()}
+        self._splits = assign_splits(ties, project.settings.corpus.test_share)
+
+    def _screened(self, listing: Listing, readings: Readings) -> Listing:
+        screened = Listing(listing.path, listing.layouts, [], list(listing.rejections), listing.files)
+        for item in (item for entry in listing.entries for item in screen(entry, readings, self._vocabulary)):
+            if isinstance(item, Rejection):
+                screened.rejections.append(item)
+            else:
+                screened.entries.append(item)
+        if not screened.entries:
+            first = next(each for each in screened.rejections[len(listing.rejections) :] if each.role == "photo")
+            raise BootCompError(
+                f"The source {listing.path} has no usable photos; nothing was changed.\n"
+                f"All {len(listing.entries)} were rejected, such as {first.location}: {first.reason}."
+            )
+        return screened
+
+    def _best(self, project: Project, locations: set[str]) -> dict[str, str]:
+        return best_copies(project.store, {location: self._prints[location, PICTURE] for location in locations})
+
+    def _key(self, location: str) -> str:
+        return self._prints[location, PICTURE].content
+
+    def _ties(self, entries: list[Entry]) -> Ties:
+        products = {self._key(self._best_product[entry.product]) for entry in entries if entry.product}
+        groups = {entry.group for entry in entries if entry.group}
+        return Ties({entry.split for entry in entries if entry.split}, products | groups)
+
+    def _labels(self, entries: list[Entry]) -> list[dict[str, Any]]:
+        """One label map, and every mask."""
+        files: dict[str | None, dict[str, Any]] = {}
+        for entry in entries:
+            if entry.labels:
+                key = self._prints[entry.labels, entry.scheme or MASK].content
+                category = None if entry.scheme else self._vocabulary.choices(entry.category)[0]
+                file = {"key": key, "path": entry.labels, "scheme": entry.scheme, "category": category}
+                files.setdefault(category and f"{category}/{key}", file)
+        return [files[name] for name in sorted(files, key=lambda name: name or "")]
+
+    def photos(self) -> Iterator[dict[str, Any]]:
+        sources = {entry.photo: listing.path for listing in reversed(self._listings) for entry in listing.entries}
+        for photo, entries in self._entries.items():
+            yield {
+                "key": self._key(photo),
+                "source": location_of(sources[photo]),
+                "path": photo,
+                "split": self._splits[self._key(photo)],
+                "caption": next((entry.caption for entry in entries if entry.caption), None),
+                "labels": self._labels(entries),
+            }
+
+    def pairs(self) -> list[dict[str, Any]]:
+        rows: dict[str, dict[str, Any]] = {}
+        for photo, entries in self._entries.items():
+            for entry in entries:
+                if entry.product and (choices := self._vocabulary.choices(entry.category)):
+                    path = self._best_product[entry.product]
+                    keys = {"photo": self._key(photo), "product": self._key(path)}
+                    row = {
+                        "key": key_of(keys),
+                        **keys,
+                        "path": path,
+                        "split": self._splits[keys["photo"]],
+                        "choices": choices,
+                    }
+                    # Of two listings of one pair, the more exact category stands.
+                    rows[key_of(keys)] = min(rows.get(key_of(keys), row), row, key=lambda each: len(each["choices"]))
+        return list(rows.values())
+
+    def files(self) -> Iterator[dict[str, Any]]:
+        """Each file of each source has exactly one outcome."""
+        used_labels = {file["path"] for entries in self._entries.values() for file in self._labels(entries)}
+        for listing in self._listings:
+            outcomes: dict[str, tuple[str, str, str | None]] = dict.fromkeys(
+                listing.files, ("other", tables.NOT_APPLICABLE, None)
+            )
+            for rejection in reversed(listing.rejections):
+                outcomes[rejection.location] = rejection.role, tables.REJECTED, rejection.reason
+            for entry in listing.entries:
+                if entry.labels:
+                    copied = ("labels", tables.DUPLICATE, "another copy of its photo has labels too")
+                    outcomes[entry.labels] = ("labels", tables.USED, None) if entry.labels in used_labels else copied
+                if entry.product and self._vocabulary.choices(entry.category):
+                    outcomes[entry.product] = "product", *_use_of(entry.product, self._best_product)
+            for entry in listing.entries:
+                outcomes[entry.photo] = "photo", *_use_of(entry.photo, self._best_photo)
+            source = location_of(listing.path)
+            for path, (role, outcome, reason) in outcomes.items():
+                facts = {"found": path in listing.files, "role": role, "outcome": outcome, "reason": reason}
+                yield {"key": key_of(source, path), "source": source, "path": path, **facts}
+
+
+def _use_of(location: str, best: Mapping[str, str]) -> tuple[str, str | None]:
+    return (tables.USED, None) if best[location] == location else (tables.DUPLICATE, f"a copy of {best[location]}")

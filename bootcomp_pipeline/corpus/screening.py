@@ -1,0 +1,66 @@
+"""Sorts one source's entries into what can be used and what is rejected, with the reason."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.label_maps import turn_to_match
+from bootcomp_pipeline.corpus.fingerprints import MASK, PICTURE, Fingerprint, Reading
+from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.settings import OTHER
+from bootcomp_pipeline.sources.listing import Entry, Rejection
+
+Readings = Mapping[Reading, Fingerprint | str]
+
+
+def readings_of(entry: Entry) -> Iterator[Reading]:
+    yield entry.photo, PICTURE
+    if entry.product:
+        yield entry.product, PICTURE
+    if entry.labels:
+        yield entry.labels, entry.scheme or MASK
+
+
+def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings, vocabulary: Vocabulary) -> str | None:
+    if not entry.labels:
+        return None
+    if isinstance(labels := readings[entry.labels, entry.scheme or MASK], str):
+        return labels
+    if not entry.scheme and len(vocabulary.choices(entry.category)) != 1:
+        return "a mask needs a category that says exactly what it marks"
+    try:
+        turn_to_match((labels.width, labels.height), (photo.width, photo.height), photo.orientation)
+    except UnreadableImage as error:
+        return str(error)
+    return None
+
+
+def screen(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
+    """A bad photo or label map rejects the entry. A bad product rejects only the pair: the photo is still a photo."""
+    photo = readings[entry.photo, PICTURE]
+    if isinstance(photo, str):
+        problem = photo
+    elif labels_problem := _labels_problem(entry, photo, readings, vocabulary):
+        assert entry.labels
+        yield Rejection(entry.labels, "labels", labels_problem)
+        problem = f"its {'label map' if entry.scheme else 'mask'} {entry.labels} cannot be used: {labels_problem}"
+    else:
+        yield from _screen_product(entry, readings, vocabulary)
+        return
+    yield Rejection(entry.photo, "photo", problem)
+    if entry.product:
+        yield Rejection(entry.product, "product", f"its photo {entry.photo} is rejected")
+    if entry.labels:
+        yield Rejection(entry.labels, "labels", f"its photo {entry.photo} is rejected")
+
+
+def _screen_product(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
+    if entry.labels and not entry.scheme and vocabulary.choices(entry.category) == [OTHER]:
+        entry = replace(entry, labels=None)
+    if entry.product and isinstance(problem := readings[entry.product, PICTURE], str):
+        yield Rejection(entry.product, "product", problem)
+        entry = replace(entry, product=None, group=entry.group or f"product/{entry.product}")
+    elif entry.product and not vocabulary.choices(entry.category):
+        reason = f"its category '{entry.category}' is not known; add it to categories.spellings or categories.other"
+        yield Rejection(entry.product, "product", reason)
+    yield entry

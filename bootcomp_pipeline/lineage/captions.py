@@ -1,0 +1,42 @@
+"""A description of each kept photo. The rows belong to photos, so every tau reuses them."""
+
+import polars as pl
+
+from bootcomp_models.keys import key_of
+from bootcomp_pipeline.lineage import filtering
+from bootcomp_pipeline.lineage.sets import load_set
+from bootcomp_pipeline.lineage.stage import Stage
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import not_made
+from bootcomp_pipeline.weights import Weights
+
+
+class Captions(Stage):
+    asset = "captions"
+    table = tables.CAPTIONS
+
+    def __init__(self, weights: Weights, tau: str) -> None:
+        super().__init__(weights)
+        self._tau = tau
+        self.training_set = self.store.required_head(filtering.ASSET, tau)
+
+    @property
+    def tau(self) -> str:
+        return self._tau
+
+    def list_inputs(self) -> pl.DataFrame:
+        kept = load_set(self.store, tables.TRAINING_SETS, self.training_set).select(key="photo")
+        photos = kept.join(self.store.read(tables.PHOTOS).filter(split=tables.TRAIN), on="key")
+        if len(photos) < len(kept):
+            raise not_made(filtering.ASSET, self.tau, "lists photos that are no longer training photos")
+        written = ""
+        if photos["caption"].has_nulls():
+            written = self.recipe(self.weights.of("models.captioner"), self.settings.corpus.caption_instruction)
+        recipes = [written if caption is None else self.recipe("source", caption) for caption in photos["caption"]]
+        return photos.select("path", "caption", input="key", recipe=pl.Series(recipes, dtype=pl.String))
+
+    def copy_own_captions(self) -> None:
+        """A source's own caption needs no worker."""
+        own = self.pending().drop_nulls("caption")
+        keys = pl.Series([key_of(*job) for job in own.select("recipe", "input").iter_rows()], dtype=pl.String)
+        self.store.write(self.table, own.with_columns(key=keys, author=pl.lit("source")))

@@ -1,0 +1,54 @@
+"""The filter (BootComp, Eq. 2 and Appendix B): a photo is kept when every one of its garments is nearer than tau."""
+
+import polars as pl
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.lineage.garments import Scores
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.taus import NO_FILTERING, parse_tau
+from bootcomp_pipeline.weights import Weights
+
+ASSET = "filtered_multi_garment_set"
+
+
+def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
+    """A row for each photo. `worst` is null if one of its garments could not be drawn or scored, and it is not kept."""
+    distance = pl.col("distance")
+    photos = (
+        by_segment.sort("photo", "category")
+        .group_by("photo", maintain_order=True)
+        .agg(
+            segments="segment",
+            references="garment",
+            categories="category",
+            distances=distance,
+            worst=pl.when(distance.null_count() == 0).then(distance.max()),
+        )
+    )
+    passes = pl.col("worst").is_not_null() if tau == NO_FILTERING else (pl.col("worst") < tau).fill_null(False)
+    return photos.with_columns(kept=passes)
+
+
+def verdicts(weights: Weights, tau: str) -> pl.DataFrame:
+    """The training photos that have any garment, judged."""
+    training = weights.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TRAIN)
+    scored = Scores(weights).by_segment().join(training, left_on="photo", right_on="key", how="semi")
+    return judge(scored, parse_tau(tau))
+
+
+def kept_rows(weights: Weights, judged: pl.DataFrame, tau: str) -> pl.DataFrame:
+    """The encoder's training set."""
+    if judged["kept"].any():
+        return judged.filter("kept").select("photo", "references", "categories", target="photo")
+    if (worst := judged["worst"].drop_nulls()).is_empty():
+        raise BootCompError(
+            "No training photo has a garment that the decomposer can draw, so there is nothing to filter.\n"
+            "See `bootcomp status`: the photos may all be test photos, or the parser may have found nobody."
+        )
+    shares = {"least": 0, "25%": 0.25, "median": 0.5, "75%": 0.75, "greatest": 1}
+    spread = ", ".join(f"{name} {worst.quantile(share):.3f}" for name, share in shares.items())
+    raise BootCompError(
+        f"Tau {tau} keeps none of the {len(judged)} photos. "
+        f"Their worst garments' distances ({weights.scorer_name}): {spread}.\n"
+        "Choose a tau above the least with --tau or in bootcomp.toml; 1 keeps every photo."
+    )

@@ -1,0 +1,115 @@
+"""From a photo to its segments, their product views, and the distance between the two."""
+
+import json
+from dataclasses import asdict
+from functools import cached_property
+
+import polars as pl
+
+from bootcomp_models import checkpoint
+from bootcomp_models.categories import LabelIds, label_ids
+from bootcomp_models.hub import Model
+from bootcomp_pipeline.lineage.stage import Stage
+from bootcomp_pipeline.sources.schemes import SCHEMES
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.weights import Weights
+
+PARSER = "parser"
+
+
+class Segments(Stage):
+    asset = "parsed_segments"
+    table = tables.SEGMENTS
+
+    def label_ids(self, scheme: str) -> LabelIds:
+        if scheme == PARSER:
+            parser = self.weights.model("models.parser")
+            with parser.loading():
+                config = json.loads((parser.locate(download=self.weights.download) / "config.json").read_bytes())
+                names = {int(label): name for label, name in config["id2label"].items()}
+        else:
+            names = dict(enumerate(SCHEMES[scheme]))
+        return label_ids(names, self.settings.categories.spellings)
+
+    def _recipe(self, scheme: str) -> str:
+        size, corpus = self.settings.decomposition.sampling, self.settings.corpus
+        parser = self.weights.of("models.parser") if scheme == PARSER else None
+        return self.recipe(self.label_ids(scheme), parser, size.height, size.width, corpus.fit, corpus.least_area)
+
+    def list_inputs(self) -> pl.DataFrame:
+        labels, file = pl.col("labels"), pl.element().struct
+        files = labels.list.eval(pl.concat_str(pl.lit("+"), file["key"], file["category"], ignore_nulls=True))
+        photos = self.store.read(tables.PHOTOS).filter(pl.col("split") != tables.HELD_OUT)
+        photos = photos.select(
+            "path",
+            "labels",
+            photo="key",
+            input=pl.col("key") + files.list.join(""),
+            scheme=labels.list.eval(file["scheme"]).list.first().fill_null(PARSER),
+        )
+        recipes = {scheme: self._recipe(scheme) for scheme in photos["scheme"].unique()}
+        return photos.with_columns(recipe=pl.col("scheme").replace_strict(recipes, return_dtype=pl.String))
+
+
+def decomposer_model(weights: Weights, key: str) -> Model:
+    return weights.named("models.decomposer") or Model(str(weights.project.model_folder(key)), "decomposition_model")
+
+
+class Garments(Stage):
+    asset = "decomposed_garments"
+    table = tables.GARMENTS
+
+    @cached_property
+    def segments(self) -> Segments:
+        return Segments(self.weights)
+
+    @cached_property
+    def decomposer(self) -> str:
+        """The key of the given decomposer, or else of the one that was last trained."""
+        if given := self.weights.named("models.decomposer"):
+            return self.weights.identity(given, [checkpoint.DECOMPOSER])
+        return self.store.required_head("decomposition_model")
+
+    @cached_property
+    def _is_asked(self) -> pl.Expr:
+        categories = checkpoint.decomposer_categories(decomposer_model(self.weights, self.decomposer))
+        return pl.col("category").is_in(categories)
+
+    def list_inputs(self) -> pl.DataFrame:
+        sampling, backbone = self.weights.decomposer_sampling(), self.weights.backbone(self.weights.base)
+        recipe = self.recipe(self.decomposer, backbone, asdict(sampling), self.settings.seed)
+        asked = self.segments.rows().filter(self._is_asked)
+        return asked.select("photo", "category", input="key").with_columns(
+            recipe=pl.lit(recipe), decomposer=pl.lit(self.decomposer)
+        )
+
+    def not_asked(self) -> dict[str, int]:
+        """The number of segments in each category that the decomposer had no pairs of."""
+        return dict(
+            self.segments.rows().filter(~self._is_asked).group_by("category").len().sort("category").iter_rows()
+        )
+
+    def has_other_embeddings(self) -> bool:
+        """Whether stored garments, current or not, were embedded by another model. The table has room for one."""
+        return bool({*self.store.read(self.table, ["embedder"])["embedder"]} - {self.weights.of("models.embedder")})
+
+
+class Scores(Stage):
+    asset = "dreamsim_scores"
+    table = tables.SCORES
+
+    @cached_property
+    def garments(self) -> Garments:
+        return Garments(self.weights)
+
+    def list_inputs(self) -> pl.DataFrame:
+        garments = self.garments.rows().select("photo", segment="input", input="key")
+        return garments.with_columns(recipe=pl.lit(self.recipe(self.weights.scorer())))
+
+    def by_segment(self) -> pl.DataFrame:
+        """Each segment that was asked for, with its garment and distance; both are null if either was rejected."""
+        self.garments.segments.complete_rows()
+        garments = self.garments.complete_rows().select(segment="input", garment="key")
+        scores = self.complete_rows().select("distance", garment="input")
+        asked = self.garments.inputs.select("photo", "category", segment="input")
+        return asked.join(garments, on="segment", how="left").join(scores, on="garment", how="left")

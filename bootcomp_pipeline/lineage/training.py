@@ -1,0 +1,110 @@
+"""What each model is trained on and from. A model's key is the hash of that, so nothing trains twice."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.keys import key_of
+from bootcomp_models.settings import Sampling, Training
+from bootcomp_pipeline.corpus.accounts import require_corpus
+from bootcomp_pipeline.lineage.captions import Captions
+from bootcomp_pipeline.lineage.garments import Segments
+from bootcomp_pipeline.lineage.pairs import Classifications
+from bootcomp_pipeline.lineage.sets import load_set, set_key
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import frame, not_made
+from bootcomp_pipeline.weights import Weights
+
+_VERSION = 1
+
+NO_DECOMPOSER = (
+    "There is no decomposer, and no training photo has a product photo to train one on.\n"
+    'Add a source with pairs, or set models.decomposer to a checkpoint (the "released" preset uses the authors\').'
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    part: str
+    recipe: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return key_of(self.part, self.recipe)
+
+    def folder(self, project: Project) -> Path:
+        return project.model_folder(self.key) / self.part
+
+    def record(self, project: Project) -> None:
+        row = {"key": self.key, "part": self.part, "training_set": self.recipe["training_set"]}
+        project.store.write(tables.MODELS, frame(tables.MODELS, [{**row, "recipe": json.dumps(self.recipe)}]))
+
+
+def _recipe(weights: Weights, training_set: str, sampling: Sampling, training: Training, **more: str) -> dict[str, Any]:
+    shape = {"height": sampling.height, "width": sampling.width, "zero_snr": sampling.zero_snr}
+    fit = weights.project.settings.corpus.fit
+    return {"version": _VERSION, "training_set": training_set, **shape, "fit": fit, **training.outcome(), **more}
+
+
+def decomposer_examples(weights: Weights) -> tuple[pl.DataFrame, int]:
+    """The decomposer's training set, and the number of pairs left out as their garment was not found worn."""
+    require_corpus(weights.project.store)
+    pairs = Classifications(weights).complete_pairs().filter(split=tables.TRAIN)
+    if pairs.is_empty():
+        raise BootCompError(NO_DECOMPOSER)
+    segments = Segments(weights).complete_rows().select("photo", "category", segment="key")
+    matched = pairs.join(segments, on=["photo", "category"]).sort("key")
+    if matched.is_empty():
+        raise BootCompError(
+            f"None of the {len(pairs)} training pairs' photos has a segment of its product's category.\n"
+            "Check the categories, and that models.parser suits these photos."
+        )
+    rows = matched.select(
+        "photo", target="product", references=pl.concat_list("segment"), categories=pl.concat_list("category")
+    )
+    return rows, len(pairs) - len(matched)
+
+
+def decomposer_plan(weights: Weights, examples: pl.DataFrame) -> Plan:
+    settings, base = weights.project.settings.decomposition, weights.base
+    start = {"backbone": weights.backbone(base), "start": weights.identity(base, ["unet"])}
+    training_set = set_key(tables.TRAINING_SETS, examples)
+    return Plan(DECOMPOSER, _recipe(weights, training_set, settings.sampling, settings.training, **start))
+
+
+def encoder_examples(weights: Weights, tau: str) -> pl.DataFrame:
+    """That tau's filtered set, with its captions."""
+    captions = Captions(weights, tau)
+    prompts = captions.complete_rows().select("caption", photo="input")
+    if lacking := len(captions.inputs) - len(prompts):
+        raise not_made("captions", tau, f"lacks {lacking} photos that could not be read")
+    return load_set(captions.store, tables.TRAINING_SETS, captions.training_set).join(prompts, on="photo").sort("key")
+
+
+def encoder_plan(weights: Weights, examples: pl.DataFrame) -> Plan:
+    recipe = _recipe(
+        weights,
+        examples["set"][0],
+        weights.composer_sampling(),
+        weights.project.settings.composition.training,
+        captions=key_of(examples["caption"].to_list()),
+        backbone=weights.backbone(weights.generator),
+        generator=weights.identity(weights.generator, ["unet"]),
+        start=weights.encoder_start(),
+    )
+    return Plan(ENCODER, recipe)
+
+
+def publish(project: Project, module: Path) -> None:
+    """Make `module`, a `decomp` or `comp` folder, that part of the project's checkpoint."""
+    inside = module.is_relative_to(project.root)  # then a relative link, so that the project can be moved
+    with written_aside(project.checkpoint / module.name) as aside:
+        aside.symlink_to(os.path.relpath(module, project.checkpoint) if inside else module)

@@ -1,0 +1,59 @@
+"""Fails in seconds on whatever would otherwise stop a run hours in: a missing source, model or decomposer."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from bootcomp_models.checkpoint import DECOMPOSER
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.hub import Model
+from bootcomp_pipeline.corpus.ingest import list_sources
+from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.lineage.training import NO_DECOMPOSER
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.settings import INCEPTION
+from bootcomp_pipeline.weights import Weights
+
+
+def _fetch_inception() -> None:
+    cache = Path(os.environ.get("TORCH_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torch"))
+    if not any(cache.expanduser().glob("hub/checkpoints/weights-inception-2015-12-05-*.pth")):
+        from bootcomp_models.metrics import Inception  # imports torch, so only the first time
+
+        with Model(INCEPTION, "evaluation.fid_model").loading():
+            Inception("cpu")
+
+
+def check(project: Project, assets: Collection[str]) -> None:
+    """Fetches each model that these assets will need for these sources."""
+    settings, weights = project.settings, Weights(project)
+    entries = [entry for listing in list_sources(project) for entry in listing.entries]
+    vocabulary = Vocabulary(settings.categories)
+    if "decomposition_model" in assets:
+        given = weights.named("models.decomposer")
+        if not given and not any(entry.product and entry.split != "test" for entry in entries):
+            raise BootCompError(NO_DECOMPOSER)
+        weights.backbone(weights.base)
+        weights.identity(given or weights.base, [DECOMPOSER if given else "unet"])
+    if "trained_encoder" in assets:
+        weights.backbone(weights.generator)
+        weights.identity(weights.generator, ["unet"])
+        weights.encoder_start()
+    unsure = any(entry.product and len(vocabulary.choices(entry.category)) > 1 for entry in entries)
+    unparsed = any(not (entry.labels and entry.scheme) for entry in entries)
+    reporting = "eval_report" in assets
+    if "dreamsim_scores" in assets:
+        weights.scorer()
+    needs = {
+        "models.parser": reporting or ("parsed_segments" in assets and unparsed),
+        "models.classifier": "single_pair_corpus" in assets and unsure,
+        "models.embedder": "decomposed_garments" in assets,
+        "models.captioner": "captions" in assets
+        and any(not entry.caption and entry.split != "test" for entry in entries),
+        "evaluation.dino_model": reporting,
+        "evaluation.fid_model": reporting and settings.evaluation.fid_model != INCEPTION,
+    }
+    for setting in filter(needs.__getitem__, needs):
+        weights.of(setting)
+    if reporting and settings.evaluation.fid_model == INCEPTION:
+        _fetch_inception()

@@ -1,0 +1,74 @@
+"""A project: a folder with settings, a Dagster home and data."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline import settings_file
+from bootcomp_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from bootcomp_pipeline.store.store import Store
+
+VARIABLE = "BOOTCOMP_PROJECT"
+
+
+class NotAProject(BootCompError):
+    """The folder has no settings file."""
+
+
+def current_root() -> Path:
+    return Path(os.environ.get(VARIABLE) or ".").resolve()
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, root: Path | str | None = None) -> "Project":
+        """The project in `root`, or else the one that BOOTCOMP_PROJECT names, or else the current folder."""
+        root = Path(root).resolve() if root else current_root()
+        if not (root / settings_file.NAME).is_file():
+            raise NotAProject(
+                f"{root} is not a project: it has no {settings_file.NAME}.\n"
+                f"Change to a project's folder, set {VARIABLE}, or make one with `bootcomp init`."
+            )
+        return cls(root, settings_file.read_settings(root / settings_file.NAME))
+
+    @cached_property
+    def store(self) -> "Store":
+        from bootcomp_pipeline.store.store import Store  # LanceDB takes a second to import
+
+        return Store(self.data)
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def dagster_home(self) -> Path:
+        return self.root / "dagster_home"
+
+    @property
+    def checkpoint(self) -> Path:
+        """The project's own models, in the authors' layout."""
+        return self.data / "checkpoint"
+
+    def model_folder(self, key: str) -> Path:
+        return self.data / "models" / key
+
+    def report_page(self, key: str) -> Path:
+        return self.data / "reports" / key / "report.html"
+
+    def path(self, name: str) -> Path:
+        """A path from the settings, which is relative to the project."""
+        return Path(os.path.normpath(self.root / Path(name).expanduser()))
+
+    @property
+    def has_drawn_world(self) -> bool:
+        return not self.settings.sources and self.settings.world is not None

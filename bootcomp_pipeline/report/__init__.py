@@ -1,0 +1,1 @@
+"""The evaluation report: its measurements, and the page that shows them."""

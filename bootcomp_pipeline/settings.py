@@ -1,0 +1,169 @@
+"""What `bootcomp.toml` may say. Each field's docstring becomes its comment in a new project's file."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+from bootcomp_models.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SPELLINGS, SUNGLASSES, UPPER
+from bootcomp_models.dreamsim_weights import DEFAULT_FOLDER, Variant
+from bootcomp_models.images import Fit
+from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
+
+Preset = Literal["smoke", "demo", "released", "sdxl", "sd15"]
+
+DREAMSIM, INCEPTION = "dreamsim", "inception"
+OTHER = "other"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Models(Section):
+    base: str
+    """The text-to-image model that the decomposer and the encoder start from."""
+    generator: str = ""
+    """The frozen generator. Empty: the base."""
+    vae: str = ""
+    """Empty: the base's own."""
+    decomposer: str = ""
+    """A checkpoint whose decomp/ is used as it is. Empty: train one on the pairs."""
+    encoder: str = ""
+    """A checkpoint whose comp/ the encoder starts from. Empty: start from the base."""
+    parser: str
+    """Finds the garments in photos that have no label map, and in generated people."""
+    classifier: str
+    """A CLIP-like model, for products that have no category or a coarse one."""
+    captioner: str
+    """A vision-language model, for kept photos that have no caption."""
+    embedder: str
+    """Gives the embedding that is stored with each garment."""
+
+
+class Scorer(Section):
+    model: str
+    """Either "dreamsim" or any transformers vision model. Tau means something else for each."""
+    dreamsim_variant: Variant = "ensemble"
+    dreamsim_folder: str = DEFAULT_FOLDER
+    """Where the dreamsim package keeps its download."""
+
+
+class Corpus(Section):
+    shards: int = Field(ge=1, le=4096)
+    """Partitions of the row-wise assets; aim at some thousands of photos each. Changing it recomputes nothing."""
+    test_share: float = Field(default=0.1, gt=0, lt=1)
+    """The share of a source without splits that is held out."""
+    least_area: float = Field(default=0.0005, ge=0, lt=1)
+    """Islands of a label that cover less than this share of the photo are dropped as specks."""
+    fit: Fit = "pad"
+    """How pictures get the working proportions: pad with white, or stretch as the authors do."""
+    rejected_share_warning: float = Field(default=0.05, ge=0, le=1)
+    """The asset check warns when more than this share of a source is rejected."""
+    caption_instruction: str = "Describe the person and their clothes in one sentence."
+
+
+class Categories(Section):
+    spellings: dict[str, list[str]] = Field(
+        default={name: list(words) for name, words in SPELLINGS.items()}, min_length=1
+    )
+    """The categories, each with its other names in catalogues and among parsers' labels."""
+    coarse: dict[str, list[str]] = {
+        "lower body": [SKIRT, PANTS],
+        "lower garment": [SKIRT, PANTS],
+        "bottoms": [SKIRT, PANTS],
+        "whole body": [DRESS, OTHER],
+        "head": [HAT, SUNGLASSES, OTHER],
+        "neck": [SCARF, OTHER],
+        "feet": [SHOES, OTHER],
+        "accessories": [HAT, SUNGLASSES, BAG, SCARF, OTHER],
+        "hands": [OTHER],
+        "waist": [OTHER],
+    }
+    """Words that leave a choice, which the classifier makes. "other" is none of the categories."""
+    other: list[str] = [
+        "belt",
+        "gloves",
+        "socks",
+        "tie",
+        "necklace",
+        "earrings",
+        "bracelet",
+        "ring",
+        "watch",
+        "swimwear",
+    ]
+    """Products that are none of the categories."""
+
+
+class World(Section):
+    photos: PositiveInt
+    """Training photos."""
+    test_photos: PositiveInt
+    paired_share: float = Field(gt=0, le=1)
+    """The share of the photos that come with one product photo."""
+
+
+class Decomposition(Section):
+    sampling: DecomposerSampling
+    training: Training
+
+
+class Composition(Section):
+    sampling: ComposerSampling
+    training: Training
+
+
+class Evaluation(Section):
+    outfits: PositiveInt
+    """The most outfits to generate."""
+    real_photos: PositiveInt = 30_000
+    """The most test photos to compare them with, for FID and KID."""
+    slots: dict[str, list[str]] = {UPPER: [UPPER], "lower garment": [PANTS, SKIRT], SHOES: [SHOES]}
+    """An outfit has one garment for each of these, which its prompt names."""
+    dino_model: str
+    fid_model: str
+    """Either "inception", as in the standard FID, or any transformers vision model."""
+    feature_size: NonNegativeInt = 0
+    """The side that pictures are resized to for those transformers models. 0: the model's own."""
+
+
+class Compute(Section):
+    devices: NonNegativeInt = 0
+    """Worker processes, one for each GPU. 0: every visible GPU, or one process on the CPU."""
+    batch_size: PositiveInt
+    """Pictures on one device at a time, outside training."""
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    """For sampling. auto is float16 on a GPU and float32 on a CPU."""
+
+
+class Settings(Section):
+    preset: Preset
+    """Supplies whatever this file leaves out."""
+    tau: float = Field(gt=0, le=1)
+    """A photo is kept when every one of its garments has a distance below this. 1 keeps them all."""
+    seed: int = 0
+    """For the noise of product views, and the choice of outfits to evaluate."""
+    sources: list[str] = []
+    """Folders and catalogues; `bootcomp add` adds one. With none, the smoke and demo presets draw a world."""
+    models: Models
+    """Each is a hub name (owner/name, or owner/name@revision) or a folder."""
+    scorer: Scorer
+    corpus: Corpus
+    world: World | None = None
+    decomposition: Decomposition
+    composition: Composition
+    evaluation: Evaluation
+    compute: Compute
+    categories: Categories = Categories()
+
+    @model_validator(mode="after")
+    def _lists_name_categories(self) -> Self:
+        # A changed vocabulary need not rewrite the default lists, which then simply offer less.
+        known = {*self.categories.spellings, *SPELLINGS, OTHER}
+        for setting, lists in (
+            ("categories.coarse", self.categories.coarse),
+            ("evaluation.slots", self.evaluation.slots),
+        ):
+            if unknown := {name for names in lists.values() for name in names} - known:
+                raise ValueError(f"{setting} names '{min(unknown)}', which is not in categories.spellings")
+        return self

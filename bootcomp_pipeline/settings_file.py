@@ -1,0 +1,121 @@
+"""Reads and writes `bootcomp.toml`, over the presets."""
+
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import tomlkit
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.settings import Preset, Settings
+from bootcomp_pipeline.text_files import read_text
+
+NAME = "bootcomp.toml"
+
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    both = {key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict)}
+    return {**under, **over, **{key: _merged(under[key], over[key]) for key in both}}
+
+
+def _preset(name: object) -> dict[str, Any]:
+    if name not in get_args(Preset):
+        said = "It names no preset" if name is None else f"There is no preset '{name}'"
+        raise BootCompError(f"{said}. Set preset to one of: {', '.join(get_args(Preset))}.")
+    values = tomllib.loads((_PRESETS / f"{name}.toml").read_text(encoding="utf-8"))
+    return _merged(_preset(values.pop("extends")), values) if "extends" in values else values
+
+
+def _schema_at(path: Sequence[str | int]) -> dict[str, Any]:
+    """The schemas of the settings in one table."""
+    whole = node = Settings.model_json_schema()
+    for step in path:
+        field = node.get("properties", {}).get(step, {})
+        reference = next((each["$ref"] for each in [field, *field.get("anyOf", [])] if "$ref" in each), "")
+        node = whole["$defs"].get(reference.rpartition("/")[2], {})
+    return node.get("properties", {})
+
+
+def _complaint(error: ErrorDetails) -> str:
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        guesses = get_close_matches(str(error["loc"][-1]).lower(), _schema_at(error["loc"][:-1]), n=1)
+        return f"there is no setting {name}" + "".join(f" (did you mean {guess}?)" for guess in guesses)
+    message = error["msg"].removeprefix("Value error, ")
+    shown = "" if isinstance(error["input"], dict) else f", not {error['input']!r}"
+    return f"{name}: {message}{shown}".removeprefix(": ")
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    try:
+        # Strictly, so that `steps = true` is not one step. JSON mode is what lets tables fill dataclasses then.
+        return Settings.model_validate_json(
+            json.dumps(_merged(_preset(values.get("preset")), values), default=str), strict=True
+        )
+    except ValidationError as error:
+        raise BootCompError("; ".join(map(_complaint, error.errors()[:3])) + ".") from None
+
+
+def with_assignments(values: Mapping[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
+    """Apply each `a.b=value`. The value is TOML; anything that is not is taken as text."""
+    merged = dict(values)
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise BootCompError(f"'{assignment}' is not of the form NAME=VALUE, such as corpus.shards=8.")
+        try:
+            change = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            change = text
+        for key in reversed(name.strip().split(".")):
+            change = {key: change}
+        merged = _merged(merged, change)
+    return merged
+
+
+def read_settings(path: Path) -> Settings:
+    text = read_text(path)
+    try:
+        return settings_from(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise BootCompError(f"{path} is not valid TOML: {error}.") from None
+    except BootCompError as error:
+        raise BootCompError(f"{path}: {error}") from None
+
+
+def _fill(table: Any, values: Mapping[str, Any], path: tuple[str, ...]) -> None:
+    schema = _schema_at(path)
+    for key, value in sorted(values.items(), key=lambda item: isinstance(item[1], dict)):
+        item = tomlkit.table() if isinstance(value, dict) else tomlkit.item(value)
+        if isinstance(value, dict):
+            _fill(item, value, (*path, key))
+        if description := schema.get(key, {}).get("description"):
+            item.comment(description)
+        table[key] = item
+
+
+def write_settings(path: Path, settings: Settings) -> None:
+    """Every value is written out, so that a later release's presets do not change a project."""
+    document = tomlkit.document()
+    _fill(document, settings.model_dump(exclude_none=True), ())
+    _save(path, document)
+
+
+def append_source(path: Path, source: str) -> None:
+    """The rest of the file stays as its owner wrote it."""
+    document = tomlkit.parse(read_text(path))
+    document.setdefault("sources", []).append(source)
+    _save(path, document)
+
+
+def _save(path: Path, document: tomlkit.TOMLDocument) -> None:
+    with written_aside(path) as aside:
+        aside.write_text(tomlkit.dumps(document), encoding="utf-8")

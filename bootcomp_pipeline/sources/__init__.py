@@ -1,0 +1,1 @@
+"""Lists what a source holds, without opening its pictures. Sources are only ever read."""

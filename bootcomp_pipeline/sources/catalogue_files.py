@@ -1,0 +1,128 @@
+"""Reads a catalogue's rows from CSV, Parquet or JSON Lines, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.images import SUFFIXES as PICTURES
+from bootcomp_pipeline.text_files import read_text
+
+COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
+SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson")
+
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50
+_BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
+
+
+class NotACatalogue(BootCompError):
+    """The file has no person column."""
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # such as "line 7"
+    cells: dict[str, str]  # known columns that are not blank
+    problem: str | None = None
+
+
+def _heading(text: object) -> str:
+    return str(text).strip().casefold()
+
+
+def _check_headings(path: Path, headings: Iterable[object]) -> None:
+    names = [_heading(heading) for heading in headings]
+    if "person" not in names:
+        shown = ", ".join(name[:30] for name in names[:8]) or "none"
+        raise NotACatalogue(f"{path} has no 'person' column. Its columns are: {shown}. Known: {', '.join(COLUMNS)}.")
+    for column in COLUMNS:
+        if names.count(column) > 1:
+            raise BootCompError(f"{path} has two '{column}' columns. Remove or rename one.")
+        # Other columns are ignored, so a slip of the pen would silently lose every pair or split.
+        near = [name for name in names if name not in COLUMNS]
+        slips = get_close_matches(column, near, n=1, cutoff=0.85) or [n for n in near if n == f"{column[:-1]}ies"]
+        if slips and column not in names:
+            raise BootCompError(f"{path} has a column '{slips[0]}'. Rename it '{column}', or something less like that.")
+
+
+def _row(place: str, pairs: Iterable[tuple[object, object]], problem: str | None = None) -> Row:
+    cells = {}
+    for heading, value in pairs:
+        if (name := _heading(heading)) in COLUMNS and value is not None:
+            if isinstance(value, list | dict | bytes):
+                problem = f"its {name} is not text; give each garment its own row"
+            elif (text := str(value).strip()).casefold() not in _BLANKS:
+                cells[name] = text
+    return Row(place, cells, problem)
+
+
+def _csv(path: Path) -> Iterator[Row]:
+    text = read_text(path)
+    lines = list(islice(io.StringIO(text), _TITLE_LINES))
+
+    def headings(number: int, separator: str) -> list[str]:
+        return next(csv.reader([lines[number][:65536]], delimiter=separator, skipinitialspace=True), [])
+
+    def likeness(choice: tuple[int, str]) -> tuple[bool, int]:
+        names = {*map(_heading, headings(*choice))}
+        return "person" in names, len(names & {*COLUMNS})
+
+    choices = [(number, separator) for number in range(len(lines)) for separator in _SEPARATORS]
+    start, separator = max(choices, key=likeness, default=(0, ","))
+    header = headings(start, separator) if lines else []
+    _check_headings(path, header)
+    reader = csv.reader(islice(io.StringIO(text), start + 1, None), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        if [*map(_heading, cells)] != [*map(_heading, header)]:  # joined files repeat their header
+            problem = None
+            if any(cell.strip() for cell in cells[len(header) :]):
+                problem = f"it has more cells than the header; put text that holds '{separator}' in quotes"
+            elif any(_has_swallowed_rows(cell) for cell in cells if "\n" in cell):
+                raise BootCompError(
+                    f"{path} has a quote that is not closed, before line {start + 2 + reader.line_num}."
+                )
+            yield _row(f"line {start + 1 + reader.line_num}", zip(header, cells, strict=False), problem)
+
+
+def _has_swallowed_rows(cell: str) -> bool:
+    """Whether a cell's later lines look like rows that an open quote has swallowed."""
+    return any(suffix in cell.partition("\n")[2].lower() for suffix in PICTURES)
+
+
+def _json_lines(path: Path) -> Iterator[Row]:
+    rows, headings = [], {}
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+                headings |= dict.fromkeys(map(_heading, record.keys()))
+                rows.append(_row(f"line {number}", record.items()))
+            except (ValueError, AttributeError):
+                rows.append(Row(f"line {number}", {}, "it is not a JSON object on one line"))
+    _check_headings(path, headings)
+    yield from rows
+
+
+def _parquet(path: Path) -> Iterator[Row]:
+    import pyarrow.parquet as parquet
+
+    file = parquet.ParquetFile(path)
+    _check_headings(path, names := file.schema_arrow.names)
+    batches = file.iter_batches(columns=[name for name in names if _heading(name) in COLUMNS])
+    for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
+        yield _row(f"row {number}", record.items())
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that are not empty."""
+    reader = {".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines}.get(path.suffix.lower(), _csv)
+    try:
+        return [row for row in reader(path) if row.cells or row.problem]
+    except (csv.Error, OSError, ValueError) as error:
+        raise BootCompError(f"Cannot read the catalogue {path}: {error}.") from None

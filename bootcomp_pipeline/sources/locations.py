@@ -1,0 +1,48 @@
+"""A location is the text that stands for a file, or for a member of a tar archive, in the tables."""
+
+import os
+import re
+from pathlib import Path
+from tarfile import TarInfo
+
+from bootcomp_models.errors import UnreadableImage
+
+MAX_BYTES = 2**31  # above an uncompressed 16-bit TIFF at the pixel limit
+
+_MEMBER = re.compile(r"(?is)(.*?\.tar)#.*@(\d+)\+(\d+)")
+# Bytes of a file name that are not UTF-8 reach Python as surrogates, which Arrow refuses. Private-use letters stand in.
+_STORABLE = {0xDC00 + byte: 0xF700 + byte for byte in range(0x80, 0x100)}
+_ORIGINAL = {stand_in: surrogate for surrogate, stand_in in _STORABLE.items()}
+
+
+def location_of(path: Path | str, member: TarInfo | None = None) -> str:
+    text = str(path) if member is None else f"{path}#{member.name}@{member.offset_data}+{member.size}"
+    return text if text.isascii() else text.translate(_STORABLE)
+
+
+def _parts(location: str) -> tuple[str, int, int]:
+    """The file, where to start, and how much to read (-1 for all)."""
+    text = location if location.isascii() else location.translate(_ORIGINAL)
+    member = "#" in text and _MEMBER.fullmatch(text)
+    return (member[1], int(member[2]), int(member[3])) if member else (text, 0, -1)
+
+
+def stamp_of(location: str) -> str:
+    """Changes whenever the file does, even if a copy kept the old modification time."""
+    try:
+        status = os.stat(_parts(location)[0])  # noqa: PTH116 (pathlib doubles the cost, for every file of every run)
+    except OSError as error:
+        raise UnreadableImage(error.strerror) from error
+    return f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
+
+
+def read_bytes(location: str) -> bytes:
+    path, start, length = _parts(location)
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            if (length if length >= 0 else os.fstat(file.fileno()).st_size) > MAX_BYTES:
+                raise UnreadableImage(f"it is larger than {MAX_BYTES // 2**30} GiB")
+            file.seek(start)
+            return file.read(length)
+    except OSError as error:
+        raise UnreadableImage(error.strerror) from error

@@ -1,0 +1,20 @@
+"""The names of the labels in the corpora's own label maps, by id."""
+
+from bootcomp_models.categories import ATR_NAMES
+
+ATR, VITON_HD, MULTIMODAL = "atr", "viton-hd", "deepfashion-multimodal"
+
+SCHEMES: dict[str, list[str]] = {
+    ATR: ATR_NAMES,
+    # LIP's labels, but for two. Every product of VITON-HD is a top, and the dataset's own loader counts LIP's dress (6)
+    # as one. LIP's jumpsuit (10) marks the neck.
+    VITON_HD: [
+        "background", "hat", "hair", "glove", "sunglasses", "upper-clothes", "upper-clothes", "coat", "socks", "pants",
+        "neck", "scarf", "skirt", "face", "left-arm", "right-arm", "left-leg", "right-leg", "left-shoe", "right-shoe",
+    ],
+    MULTIMODAL: [
+        "background", "top", "outerwear", "skirt", "dress", "pants", "leggings", "headwear", "eyeglasses", "neckwear",
+        "belt", "footwear", "bag", "hair", "face", "skin", "ring", "wrist wear", "socks", "gloves", "necklace",
+        "romper", "earrings", "tie",
+    ],
+}  # fmt: skip

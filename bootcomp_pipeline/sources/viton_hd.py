@@ -1,0 +1,41 @@
+"""VITON-HD: `{train,test}/image`, `cloth` and `image-parse-v3`, with one name for a photo and its partners.
+
+Its pair lists are shuffled, so only their first column is read, to notice photos that have gone missing.
+"""
+
+from collections.abc import Iterator
+
+from bootcomp_models.categories import UPPER
+from bootcomp_pipeline.sources.folders import Folder, stem_of
+from bootcomp_pipeline.sources.listing import Entry, Item, Rejection, split_named
+from bootcomp_pipeline.sources.pair_lists import rows_of
+from bootcomp_pipeline.sources.schemes import VITON_HD
+
+NAME = "VITON-HD"
+
+
+def recognises(folder: Folder) -> bool:
+    return bool(folder.folder("image") and folder.folder("cloth"))
+
+
+def read(folder: Folder) -> Iterator[Item]:
+    photos, products = folder.folder("image"), folder.folder("cloth")
+    assert photos and products
+    maps = folder.folder("image-parse-v3", "image-parse")
+    for name in photos.pictures:
+        stem = stem_of(name).lower()
+        if stem not in products.by_stem:
+            yield Rejection(products.location(name), "product", f"it is missing, so {name} has no product")
+        yield Entry(
+            photo=photos.location(name),
+            product=products.by_stem.get(stem),
+            category=UPPER,
+            labels=maps.by_stem.get(stem) if maps else None,
+            scheme=VITON_HD,
+            split=split_named(folder.path.name),
+        )
+    for stem in products.by_stem.keys() - photos.by_stem.keys():
+        yield Rejection(products.by_stem[stem], "product", "no photo in image/ has its name")
+    for name, *_ in rows_of(folder.parent.file(f"{folder.path.name}_pairs.txt")):
+        if stem_of(name).lower() not in photos.by_stem:
+            yield Rejection(photos.location(name), "photo", "the pair list names it, but it is missing")

@@ -1,0 +1,118 @@
+"""Validated, locked access to the tables. Each write is one LanceDB commit, so it is whole or absent."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import lancedb
+import polars as pl
+from filelock import FileLock
+from lancedb.expr import Expr, col
+
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.store.tables import HEADS, Table
+
+FORMAT = 1
+
+_BULKY = ("image", "embedding")
+
+
+def frame(table: Table, rows: Sequence[dict[str, Any]] = ()) -> pl.DataFrame:
+    """Rows with the table's columns and types."""
+    types = {name: column.dtype.type for name, column in table.columns.items() if column.dtype}
+    if "embedding" in table.columns:
+        types["embedding"] = pl.Array(pl.Float32, len(rows[0]["embedding"]) if rows else 1)
+    return pl.DataFrame(rows, schema={name: types[name] for name in table.columns})
+
+
+class Store:
+    def __init__(self, data: Path) -> None:
+        self._data = data
+        marker = data / "format.json"
+        if not marker.exists():
+            with written_aside(marker) as aside:
+                aside.write_text(json.dumps({"format": FORMAT}))
+        if (found := json.loads(marker.read_bytes())["format"]) > FORMAT:
+            raise BootCompError(f"{data} has format {found}, but this release reads up to {FORMAT}. Upgrade BootComp.")
+        self._database = lancedb.connect(data / "lancedb")
+
+    def lock(self, name: str) -> FileLock:
+        """Held across processes, and released by the system if its holder dies."""
+        return FileLock(self._data / "locks" / f"{name}.lock")
+
+    def _open(self, table: Table) -> Any:
+        """A fresh handle, since an old one does not see other writers. None until the first write."""
+        # A table's folder exists before its first commit does, and stays so if that writer is killed.
+        committed = any((self._data / "lancedb" / f"{table.name}.lance" / "_versions").glob("*.manifest"))
+        return self._database.open_table(table.name) if committed else None
+
+    def _overwrite(self, table: Table, data: Any) -> None:
+        self._database.create_table(table.name, data, mode="create" if self._open(table) is None else "overwrite")
+
+    def read(self, table: Table, columns: Sequence[str] | None = None, where: Expr | None = None) -> pl.DataFrame:
+        """By default, all columns but images and embeddings."""
+        columns = list(columns or (name for name in table.columns if name not in _BULKY))
+        if (handle := self._open(table)) is None:
+            return frame(table).select(columns)
+        query = handle.search().select(columns).limit(None)
+        return pl.DataFrame((query if where is None else query.where(where)).to_arrow())
+
+    def fetch(self, table: Table, keys: Sequence[str], column: str = "image") -> list[Any]:
+        """One column's values for these keys, in their order."""
+        found = dict(self.read(table, ["key", column], col("key").isin(set(keys))).iter_rows()) if keys else {}
+        return [found[key] for key in keys]
+
+    def write(self, table: Table, rows: pl.DataFrame) -> None:
+        """Add rows, replacing any with the same keys."""
+        if rows.is_empty():
+            return
+        data = self._checked(table, rows)
+        # Without the lock, two writers of one key would both insert it.
+        with self.lock(f"table-{table.name}"):
+            if (handle := self._open(table)) is None:
+                self._overwrite(table, data)
+            else:
+                handle.merge_insert("key").when_matched_update_all().when_not_matched_insert_all().execute(data)
+
+    def replace(self, table: Table, rows: pl.DataFrame) -> None:
+        with self.lock(f"table-{table.name}"):
+            self._overwrite(table, self._checked(table, rows))
+
+    def rewrite(self, table: Table, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+        """Replace the table by `change` of each of its batches, streamed. A column's type may change."""
+        with self.lock(f"table-{table.name}"):
+            batches = self._open(table).search().limit(None).to_batches(batch_size=256)
+            changed = (self._checked(table, change(pl.DataFrame(batch))) for batch in batches)
+            self._overwrite(table, (batch for piece in changed for batch in piece.to_batches()))
+
+    @staticmethod
+    def _checked(table: Table, rows: pl.DataFrame) -> Any:
+        return table.validate(rows.select(list(table.columns))).to_arrow(compat_level=pl.CompatLevel.oldest())
+
+    def head(self, asset: str, tau: str | None = None) -> str | None:
+        """The key of what an asset last made."""
+        return dict(self.read(HEADS).iter_rows()).get(_head_name(asset, tau))
+
+    def set_head(self, asset: str, tau: str | None, value: str) -> None:
+        if self.head(asset, tau) != value:
+            self.write(HEADS, frame(HEADS, [{"key": _head_name(asset, tau), "value": value}]))
+
+    def required_head(self, asset: str, tau: str | None = None) -> str:
+        if (value := self.head(asset, tau)) is None:
+            raise not_made(asset, tau)
+        return value
+
+
+def _head_name(asset: str, tau: str | None) -> str:
+    return asset if tau is None else f"{asset}/{tau}"
+
+
+class NotMade(BootCompError):
+    """Something upstream has not been materialised."""
+
+
+def not_made(asset: str, tau: str | None = None, detail: str = "has not been made") -> NotMade:
+    where, option = ("", "") if tau is None else (f" at tau {tau}", f" --tau {tau}")
+    return NotMade(f"{asset}{where} {detail}.\nRun `bootcomp run --until {asset}{option}` first.")

@@ -1,0 +1,108 @@
+"""The models that a project's settings name, and the identity of their weights. Does not import torch."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bootcomp_models import checkpoint
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.dreamsim_weights import adapter_files
+from bootcomp_models.hub import TEXT_PARTS, WHOLE, Model
+from bootcomp_models.keys import file_key, key_of
+from bootcomp_models.settings import ComposerSampling, DecomposerSampling
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.settings import DREAMSIM
+from bootcomp_pipeline.sources.locations import stamp_of
+
+DREAMSIM_SETTING = "scorer.dreamsim_folder"
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Asking for an identity fetches the model if need be, and raises if it cannot be had."""
+
+    project: Project
+    download: bool = True
+
+    def named(self, setting: str) -> Model | None:
+        """The model that a setting such as "models.vae" names, if it names one."""
+        section, _, field = setting.partition(".")
+        name: str = getattr(getattr(self.project.settings, section), field)
+        if name and (self.project.path(name).is_dir() or name.startswith((".", "~"))):
+            name = str(self.project.path(name))
+        return Model(name, setting) if name else None
+
+    def model(self, *settings: str) -> Model:
+        """The first of these that is set."""
+        if model := next(filter(None, map(self.named, settings)), None):
+            return model
+        raise Model("", settings[-1]).error("the setting is empty")
+
+    @property
+    def base(self) -> Model:
+        return self.model("models.base")
+
+    @property
+    def generator(self) -> Model:
+        return self.model("models.generator", "models.base")
+
+    @property
+    def vae(self) -> Model | None:
+        return self.named("models.vae")
+
+    def identity(self, model: Model, parts: Sequence[str] = WHOLE) -> str:
+        """A hash of the files' contents, so that a model can be moved or renamed without recomputing anything."""
+        return self._hash(model.files(parts, download=self.download))
+
+    def of(self, setting: str) -> str:
+        return self.identity(self.model(setting))
+
+    def backbone(self, base: Model) -> str:
+        """All that surrounds the base's UNet."""
+        surroundings = self.identity(base, [*TEXT_PARTS, "scheduler"])
+        return key_of(surroundings, self.identity(self.vae) if self.vae else self.identity(base, ["vae"]))
+
+    def encoder_start(self) -> str:
+        start = self.named("models.encoder")
+        return self.identity(start, [checkpoint.ENCODER]) if start else self.identity(self.base, ["unet"])
+
+    @property
+    def dreamsim_folder(self) -> Path:
+        return self.project.path(self.project.settings.scorer.dreamsim_folder)
+
+    @property
+    def scorer_name(self) -> str:
+        scorer = self.project.settings.scorer
+        return f"dreamsim {scorer.dreamsim_variant}" if scorer.model == DREAMSIM else scorer.model
+
+    def scorer(self) -> str:
+        scorer = self.project.settings.scorer
+        if scorer.model != DREAMSIM:
+            return self.of("scorer.model")
+        files = adapter_files(scorer.dreamsim_variant, self.dreamsim_folder, DREAMSIM_SETTING, download=self.download)
+        return self._hash(files)
+
+    def decomposer_sampling(self) -> DecomposerSampling:
+        """A given checkpoint decides the schedule, since with another one it would draw wrongly and not say so."""
+        sampling, given = self.project.settings.decomposition.sampling, self.named("models.decomposer")
+        if given:
+            given.locate([checkpoint.DECOMPOSER], download=self.download)
+        return replace(sampling, zero_snr=checkpoint.decomposer_sampling(given).zero_snr) if given else sampling
+
+    def composer_sampling(self) -> ComposerSampling:
+        sampling, start = self.project.settings.composition.sampling, self.named("models.encoder")
+        if start:
+            start.locate([checkpoint.ENCODER], download=self.download)
+        return replace(sampling, zero_snr=checkpoint.composer_sampling(start).zero_snr) if start else sampling
+
+    def _hash(self, files: Sequence[Path]) -> str:
+        """Hashing SDXL takes a quarter of a minute, so each file's hash is kept until the file changes."""
+        memo_path = self.project.data / "cache" / "weights.json"
+        memo = json.loads(memo_path.read_bytes()) if memo_path.exists() else {}
+        stamps = [f"{path.resolve()}/{stamp_of(str(path))}" for path in files]
+        if new := {stamp: file_key(path) for stamp, path in zip(stamps, files, strict=True) if stamp not in memo}:
+            memo |= new
+            with written_aside(memo_path) as aside:
+                aside.write_text(json.dumps(memo))
+        return key_of([(path.name, memo[stamp]) for path, stamp in zip(files, stamps, strict=True)])

@@ -1,0 +1,61 @@
+"""Generates the eval set's people on every rank, then measures them and writes the report on the first."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+
+from bootcomp_models.composer import Composer, Outfit
+from bootcomp_models.hub import Model
+from bootcomp_models.images import png_bytes
+from bootcomp_models.keys import seed_of
+from bootcomp_models.training.ranks import start_accelerator
+from bootcomp_pipeline.lineage.evaluation import People
+from bootcomp_pipeline.pictures import Pictures
+from bootcomp_pipeline.report.measuring import measure
+from bootcomp_pipeline.report.page import write_report
+from bootcomp_pipeline.report.truth import against_truth
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.weights import Weights
+from bootcomp_pipeline.workers.computations import Computation, Row
+from bootcomp_pipeline.workers.rows import compute_rows
+from bootcomp_pipeline.workers.task import Task
+
+
+class Composing(Computation):
+    table = tables.PEOPLE
+
+    def __init__(self, weights: Weights, device: torch.device, encoder: str) -> None:
+        super().__init__(weights, device)
+        self._encoder = Model(str(self.project.model_folder(encoder)), "trained_encoder")
+        self._pictures = Pictures(self.project)
+
+    @cached_property
+    def composer(self) -> Composer:
+        weights = self.weights
+        sampling = vars(weights.composer_sampling())
+        return Composer.from_pretrained(
+            self._encoder, weights.generator, weights.vae, device=self.device, dtype=self.dtype, **sampling
+        )
+
+    def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
+        size = self.composer.sampling.height, self.composer.sampling.width
+        keys = [key for job in jobs for key in job["references"]]
+        pictures = iter(self._pictures.load(keys, *size))
+        outfits = [
+            Outfit([(category, next(pictures)) for category in job["categories"]], job["prompt"], seed_of(job["input"]))
+            for job in jobs
+        ]
+        people = self.composer(outfits)
+        return [[{"encoder": job["encoder"], "image": png_bytes(each)}] for job, each in zip(jobs, people, strict=True)]
+
+
+def run(task: Task) -> None:
+    accelerator, weights, arguments = start_accelerator(), Weights(task.project), task.arguments
+    composing = Composing(weights, accelerator.device, arguments["encoder"])
+    compute_rows(accelerator, composing, task.inputs)
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process:
+        people = People(weights, arguments["encoder"], arguments["outfits"])
+        truth = against_truth(weights, composing.composer) if task.project.has_drawn_world else None
+        write_report(people, arguments["tau"], arguments["key"], measure(people, accelerator.device), truth)

@@ -1,0 +1,36 @@
+"""What passes between an asset and its workers: a folder with the task, its inputs and, on failure, the message."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.settings import Settings
+
+
+@dataclass(frozen=True)
+class Task:
+    """It carries the settings along, so that editing them during a run cannot mix two recipes."""
+
+    project: Project
+    job: str
+    arguments: dict[str, Any]
+    inputs: pl.DataFrame
+
+    def save(self, folder: Path) -> None:
+        project = {"root": str(self.project.root), "settings": self.project.settings.model_dump()}
+        (folder / "task.json").write_text(json.dumps({**project, "job": self.job, "arguments": self.arguments}))
+        self.inputs.write_ipc(folder / "inputs.arrow")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Task":
+        saved = json.loads((folder / "task.json").read_bytes())
+        project = Project(Path(saved["root"]), Settings.model_validate(saved["settings"]))
+        return cls(project, saved["job"], saved["arguments"], pl.read_ipc((folder / "inputs.arrow").read_bytes()))
+
+
+def failure_file(folder: Path) -> Path:
+    return folder / "failure.txt"

@@ -1,0 +1,60 @@
+"""Trains a decomposer or an encoder on a stored training set."""
+
+import shutil
+from functools import partial
+
+import torch
+from accelerate import Accelerator
+
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
+from bootcomp_models.keys import key_of
+from bootcomp_models.prompts import product_prompt
+from bootcomp_models.training.examples import Example
+from bootcomp_models.training.loop import Folders, train
+from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective, Objective
+from bootcomp_models.training.ranks import start_accelerator
+from bootcomp_pipeline.pictures import Pictures
+from bootcomp_pipeline.weights import Weights
+from bootcomp_pipeline.workers.task import Task
+
+_HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def _objective(part: str, weights: Weights, accelerator: Accelerator) -> Objective:
+    if part == DECOMPOSER:
+        backbone = Backbone.load(weights.base, weights.vae, accelerator.device)
+        return DecomposerObjective(backbone, backbone.network(dtype=torch.float32), weights.decomposer_sampling())
+    backbone = Backbone.load(weights.generator, weights.vae, accelerator.device)
+    start = weights.named("models.encoder")
+    encoder = backbone.network(start or weights.base, ENCODER if start else "unet", torch.float32)
+    generator = backbone.network(dtype=_HALF.get(accelerator.mixed_precision, torch.float32))
+    return EncoderObjective(backbone, encoder, generator, weights.composer_sampling())
+
+
+def run(task: Task) -> None:
+    project, part, key = task.project, task.arguments["part"], task.arguments["key"]
+    training = (project.settings.decomposition if part == DECOMPOSER else project.settings.composition).training
+    accelerator, weights = start_accelerator(training.mixed_precision), Weights(project)
+    objective = _objective(part, weights, accelerator)
+    examples = [
+        Example(
+            target=row["target"],
+            prompt=product_prompt(row["categories"][0]) if part == DECOMPOSER else row["caption"],
+            references=tuple(zip(row["categories"], row["references"], strict=True)),
+        )
+        for row in task.inputs.iter_rows(named=True)
+    ]
+    height, width = objective.sampling.height, objective.sampling.width
+    encodings = key_of(weights.backbone(objective.backbone.base), height, width, project.settings.corpus.fit)
+    folders = Folders(
+        checkpoint=project.model_folder(key),
+        progress=project.data / "training" / key,
+        encodings=project.data / "cache" / "encodings" / encodings,
+        tensorboard=project.data / "tensorboard" / f"{part}-{key[:12]}",
+    )
+    train(
+        accelerator, objective, examples, partial(Pictures(project).load, height=height, width=width), training, folders
+    )
+    if accelerator.is_main_process and folders.progress.exists():
+        shutil.rmtree(folders.progress)
