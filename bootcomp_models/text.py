@@ -31,7 +31,7 @@ class TextEncoder(nn.Module):
     def __init__(self, tokenizers: Sequence[Any], encoders: Sequence[nn.Module]) -> None:
         super().__init__()
         self.tokenizers = tokenizers
-        self.encoders = nn.ModuleList(encoders)
+        self.encoders: Any = nn.ModuleList(encoders)
 
     def tokenize(self, prompts: Sequence[str]) -> list[Tensor]:
         return [

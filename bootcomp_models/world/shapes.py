@@ -56,7 +56,7 @@ class Body:
 
     def bodice(self, sleeve: float) -> list[Polygon]:
         half = self.build
-        torso = [
+        torso: Polygon = [
             (-half + 2, SHOULDER_Y), (-5, SHOULDER_Y - 1), (0, SHOULDER_Y + 4), (5, SHOULDER_Y - 1),
             (half - 2, SHOULDER_Y), (half, WAIST_Y), (-half, WAIST_Y),
         ]  # fmt: skip

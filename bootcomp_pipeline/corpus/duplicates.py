@@ -27,7 +27,7 @@ _DETAIL_LEVELS = 14
 
 
 def _quality(picture: Fingerprint) -> tuple[int, int, str]:
-    return picture.width * picture.height, picture.bytes, picture.content
+    return picture.width * picture.height, picture.length, picture.content
 
 
 def _candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:

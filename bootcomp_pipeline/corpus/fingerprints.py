@@ -28,7 +28,7 @@ _MOST_THREADS = 16  # each may hold one fully decoded picture
 
 class Fingerprint(NamedTuple):
     content: str
-    bytes: int
+    length: int
     width: int
     height: int
     orientation: int
@@ -67,7 +67,7 @@ def _examine(location: str, read_as: str) -> Fingerprint | str:
         small, size, orientation = small_copy(data, 64)
     except UnreadableImage as error:
         return str(error)
-    signature = small.resize(SIGNATURE_SIZE, Image.Resampling.BILINEAR, reducing_gap=8).tobytes()
+    signature = small.resize(SIGNATURE_SIZE, Image.Resampling.BILINEAR).tobytes()
     return Fingerprint(bytes_key(data), len(data), *size, orientation, signature)
 
 

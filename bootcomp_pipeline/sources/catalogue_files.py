@@ -96,7 +96,8 @@ def _has_swallowed_rows(cell: str) -> bool:
 
 
 def _json_lines(path: Path) -> Iterator[Row]:
-    rows, headings = [], {}
+    rows: list[Row] = []
+    headings: dict[str, None] = {}
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line.strip():
             try:

@@ -24,7 +24,7 @@ def recognises(folder: Folder) -> bool:
 def read(folder: Folder) -> Iterator[Item]:
     images, maps, category = folder.folder("images"), folder.folder("label_maps"), folder.path.name.lower()
     assert images
-    splits = {}
+    splits: dict[str, str] = {}
     for split, name in _LISTS.items():
         overall = [row for row in rows_of(folder.parent.file(name)) if row[2:] == [str(_CATEGORIES.index(category))]]
         splits |= {stem_of(row[0]).lower().removesuffix("_0"): split for row in overall + rows_of(folder.file(name))}

@@ -71,11 +71,11 @@ def _product(product: str, locations: dict[str, str], metadata: Any, split: str 
     if not worn:
         yield from (Rejection(location, "product", "no picture shows it worn") for location in alone)
     for photo, facts in worn.items():
-        for location in alone or [None]:
+        for packshot in [*alone] or [None]:
             yield Entry(
                 photo=photo,
-                product=location,
-                category=_text(alone.get(location), "CATEGORY"),
+                product=packshot,
+                category=_text(alone.get(packshot or ""), "CATEGORY"),
                 caption=_text(facts, "blip2_caption1"),
                 split=split_named(_text(facts, "SPLIT") or "") or split,
                 group=f"laion/{product}",

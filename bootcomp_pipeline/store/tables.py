@@ -81,7 +81,7 @@ FINGERPRINTS = _table(
     "fingerprints",
     "Hash of the path, the file's size and times, and what it is read as",
     content=_text("Hash of the bytes"),
-    bytes=_column(pl.Int64, "The file's length"),
+    length=_column(pl.Int64, "In bytes"),
     width=_column(pl.Int64, "Upright"),
     height=_column(pl.Int64, "Upright"),
     orientation=_column(pl.Int64, "EXIF"),

@@ -111,7 +111,7 @@ class Parsing(Computation):
         masks: dict[str, NDArray[np.uint8]] = {}
         for file, mask in zip(job["labels"], maps, strict=True):
             if file["category"]:
-                masks[file["category"]] = mask | masks.get(file["category"], 0)
+                masks[file["category"]] = np.maximum(mask, masks.get(file["category"], mask))
         ids = {category: labels for category, labels in self._ids(job["scheme"]).items() if category not in masks}
         sources = [(parsed, ids), *((mask, {category: (1,)}) for category, mask in masks.items())]
         return [each for source in sources for each in cut_segments(photo, *source, self.settings.corpus.least_area)]

@@ -1,0 +1,72 @@
+"""A model that cannot be loaded is an error that names it and its setting. Nothing is swapped in."""
+
+import os
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from bootcomp_models import BootCompError, Parser
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.dreamsim_scorer import DreamSim
+from bootcomp_models.embedding import VisionModel, cosine_distance
+from bootcomp_models.hub import Model
+from bootcomp_models.world.cast import resident
+from bootcomp_models.world.drawing import draw_person
+
+PEOPLE = [draw_person(resident(name)).image for name in "abc"]
+
+
+def pickle_only(weights):
+    torch.save(load_file(weights), weights.with_suffix(".bin"))
+    weights.unlink()
+
+
+def lose_a_weight(weights):
+    save_file(dict(list(load_file(weights).items())[1:]), weights)
+
+
+@pytest.mark.parametrize("part", ["unet/diffusion_pytorch_model", "text_encoder/model"])
+@pytest.mark.parametrize(
+    "damage", [pickle_only, lose_a_weight, lambda weights: weights.write_bytes(b"half a download")]
+)
+def test_damaged_or_pickled_weights_are_refused(tiny, tmp_path, part, damage):
+    folder = shutil.copytree(tiny("sdxl"), tmp_path / "mine")
+    damage(folder / f"{part}.safetensors")
+    with pytest.raises(BootCompError, match=r"mine' named by models\.base"):
+        Backbone.load(Model(str(folder), "models.base")).network()
+
+
+def test_a_model_of_the_wrong_kind_is_not_a_parser(tiny):
+    with pytest.raises(BootCompError, match="named by parser"):
+        Parser(tiny("dinov2"))
+
+
+@pytest.mark.parametrize("name", ["dinov2", "siglip", "builtin:scorer", "dreamsim"])
+def test_an_embedding_does_not_depend_on_its_batch(tiny, name):
+    if name == "dreamsim":
+        embed = DreamSim("open_clip_vitb32", tiny(name), "cpu")
+    else:
+        embed = VisionModel(name if ":" in name else tiny(name), "cpu")
+    together = embed(PEOPLE)
+    assert cosine_distance(together, torch.cat([embed([each]) for each in PEOPLE])).max() < 1e-9
+    assert cosine_distance(together, together.roll(1, 0)).min() > 1e-6
+
+
+def test_dreamsim_gives_its_packages_own_distance(tiny):
+    from dreamsim import dreamsim
+
+    ours = cosine_distance(*DreamSim("open_clip_vitb32", tiny("dreamsim"), "cpu")(PEOPLE[:2]))
+    model, preprocess = dreamsim(device="cpu", cache_dir=str(tiny("dreamsim")), dreamsim_type="open_clip_vitb32")
+    assert float(ours) == pytest.approx(float(model(*map(preprocess, PEOPLE[:2]))), abs=1e-5)
+
+
+def test_a_dreamsim_adapter_with_the_wrong_keys_is_refused(tiny, tmp_path):
+    folder = shutil.copytree(tiny("dreamsim"), tmp_path / "cache", copy_function=os.symlink)
+    adapter = folder / "open_clip_vitb32_single_lora" / "adapter_model.safetensors"
+    renamed = {f"other.{name}": weight for name, weight in load_file(adapter).items()}
+    adapter.unlink()
+    save_file(renamed, adapter)
+    with pytest.raises(BootCompError, match="missing adapter keys"):
+        DreamSim("open_clip_vitb32", folder, "cpu")

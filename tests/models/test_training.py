@@ -1,0 +1,181 @@
+import json
+import os
+import subprocess
+from dataclasses import replace
+
+import pytest
+import torch
+from accelerate.state import AcceleratorState
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from bootcomp_models import BootCompError, Composer, Decomposer
+from bootcomp_models.settings import Training
+from bootcomp_models.training.batches import Steps
+from bootcomp_models.training.examples import Encodings
+from bootcomp_pipeline.workers.launching import launch_command
+from tests import training_run
+from tests.training_run import SETTINGS, examples_for, load, objective_for, run
+
+both_parts = pytest.mark.parametrize("part", ["decomp", "comp"])
+both_families = pytest.mark.parametrize("family", ["sdxl", "sd15"])
+
+
+@pytest.fixture(autouse=True)
+def fresh_accelerate():
+    yield
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def weights_in(folder, part):
+    return load_file(folder / "checkpoint" / part / "diffusion_pytorch_model.safetensors")
+
+
+def first_batch(objective, folder, **changes):
+    examples, encodings = examples_for(objective.part), Encodings(folder)
+    pictures = [key for each in examples for key in (each.target, *(key for _, key in each.references))]
+    encodings.fill(objective.backbone, pictures, ["a model", "blue hat", "A photo of hat"], load)
+    backbone = objective.backbone
+    steps = Steps(
+        examples, encodings, backbone.scheduler(False), backbone.text.negative(), Training(**SETTINGS | changes), 0, 1
+    )
+    return steps[0][0]
+
+
+def gradients(objective, batch):
+    objective.zero_grad()
+    (objective(batch) - batch.target).square().mean().backward()
+    return {name: weight.grad for name, weight in objective.named_parameters() if weight.requires_grad}
+
+
+def assert_same_training(got, want, start):
+    """Adam magnifies rounding where a gradient is nearly nil, so compare the whole change."""
+    error = sum((got[name] - want[name]).square().sum() for name in want) ** 0.5
+    change = sum((start[name] - want[name]).square().sum() for name in want) ** 0.5
+    assert error < 2e-3 * change
+
+
+@both_families
+def test_training_the_encoder_leaves_the_generator_as_it_was(tiny, tmp_path, family):
+    objective = objective_for("comp", tiny(family))
+    start = load_file(tiny(family) / "unet" / "diffusion_pytorch_model.safetensors")
+    run(objective, tmp_path)
+    generator, encoder = objective.composer.generator.unet.state_dict(), weights_in(tmp_path, "comp")
+    assert all(torch.equal(generator[name], start[name]) for name in start)
+    for name, weight in objective.network.unet.named_parameters():
+        assert torch.equal(encoder[name], start[name]) != weight.requires_grad, name
+
+
+@both_parts
+@both_families
+def test_every_trainable_weight_gets_a_gradient_and_checkpointing_does_not_change_it(tiny, tmp_path, part, family):
+    objective = objective_for(part, tiny(family))
+    batch = first_batch(objective, tmp_path)
+    plain = gradients(objective, batch)
+    assert [name for name, gradient in plain.items() if gradient is None or not gradient.any()] == []
+    objective.checkpoint_gradients()
+    calls = []
+    objective.network.unet.mid_block.attentions[0].transformer_blocks[0].norm1.register_forward_hook(
+        lambda *_: calls.append(1)
+    )
+    torch.testing.assert_close(gradients(objective, batch), plain)
+    assert len(calls) == (4 if part == "decomp" else 2)  # each stream really was recomputed
+
+
+@both_families
+def test_only_weights_that_no_gradient_could_reach_are_frozen(tiny, tmp_path, family):
+    objective = objective_for("comp", tiny(family))
+    frozen = {name for name, weight in objective.named_parameters() if not weight.requires_grad}
+    reached = gradients(objective.requires_grad_(True), first_batch(objective, tmp_path))
+    assert frozen == {name for name, gradient in reached.items() if gradient is None} != set()
+
+
+@both_families
+def test_a_dropped_sample_sees_exactly_what_the_guidance_branch_sees(tiny, tmp_path, family):
+    with torch.no_grad():
+        objective = objective_for("decomp", tiny(family))
+        batch = first_batch(objective, tmp_path, condition_dropout=1.0)
+        decomposer = Decomposer(objective.backbone, objective.network, replace(objective.sampling, scale=0))
+        unconditional = decomposer.guided(batch.references, ["hat"] * len(batch.counts))
+        torch.testing.assert_close(objective(batch), unconditional(batch.noisy, batch.timesteps))
+
+        objective = objective_for("comp", tiny(family))
+        batch = first_batch(objective, tmp_path, condition_dropout=1.0)
+        composer = objective.composer
+        composer.sampling = replace(composer.sampling, text_scale=0, garment_scale=1)
+        features = composer.features(batch.references, ["hat"] * len(batch.references))
+        garments_only = composer.guided(features, batch.counts, ["unused"] * len(batch.counts))
+        torch.testing.assert_close(objective(batch), garments_only(batch.noisy, batch.timesteps))
+
+
+def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path):
+    base = tiny("sdxl")
+    command, variables = launch_command(2, tmp_path)
+    changes = json.dumps({"micro_batch_size": 2, "gradient_checkpointing": True})
+    script = [training_run.__file__, base, tmp_path / "two", changes]
+    done = subprocess.run([*command, *script], env=os.environ | variables, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr[-3000:]
+    start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
+    for part in ("decomp", "comp"):
+        assert any((tmp_path / "two" / part / "progress").glob("step-*/random_states_1.pkl"))  # there was a second rank
+        run(objective_for(part, base), tmp_path / part)
+        assert_same_training(weights_in(tmp_path / "two" / part, part), weights_in(tmp_path / part, part), start)
+
+
+def break_at_step(objective, step, failure):
+    calls = iter(range(1, 100))
+    objective.register_forward_hook(lambda _, __, output: failure(output) if next(calls) == step else None)
+    return objective
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
+@both_parts
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_resuming_gives_an_unbroken_runs_weights(tiny, tmp_path, part, optimizer):
+    base = tiny("sdxl")
+    run(objective_for(part, base), tmp_path / "whole", optimizer=optimizer)
+    with pytest.raises(KeyboardInterrupt):
+        run(break_at_step(objective_for(part, base), 4, interrupt), tmp_path / "broken", optimizer=optimizer)
+    assert not (tmp_path / "broken" / "checkpoint").exists()
+    # Three steps are left; a run that began again would reach a fourth.
+    run(break_at_step(objective_for(part, base), 4, interrupt), tmp_path / "broken", optimizer=optimizer)
+    torch.testing.assert_close(
+        weights_in(tmp_path / "broken", part), weights_in(tmp_path / "whole", part), atol=0, rtol=0
+    )
+
+
+def test_a_nan_loss_stops_at_once_and_keeps_the_last_good_checkpoint(tiny, tmp_path):
+    with pytest.raises(BootCompError, match="nan at step 4"):
+        run(break_at_step(objective_for("decomp", tiny("sdxl")), 4, lambda output: output * torch.nan), tmp_path)
+    (kept,) = (tmp_path / "progress").iterdir()
+    assert all(weight.isfinite().all() for weight in load_file(kept / "model.safetensors").values())
+
+
+def test_mixed_precision_training_logs_to_tensorboard_and_saves_a_checkpoint_that_knows_its_settings(tiny, tmp_path):
+    objective, dtypes = objective_for("comp", tiny("sdxl")), set()
+    objective.network.unet.conv_in.register_forward_hook(lambda _, __, output: dtypes.add(output.dtype))
+    run(objective, tmp_path, mixed_precision="bf16", gradient_checkpointing=True, preview_every=3)
+    assert dtypes == {torch.bfloat16}
+    assert {weight.dtype for weight in weights_in(tmp_path, "comp").values()} == {torch.float32}
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert [event.step for event in events.Scalars("loss")] == [1, 2, 3, 4, 5]
+    assert [event.step for event in events.Images("samples")] == [3, 5]
+    assert Composer.from_pretrained(tmp_path / "checkpoint", tiny("sdxl")).sampling == objective.sampling
+
+
+def test_pictures_are_encoded_only_once(tiny, tmp_path):
+    backbone, asked = objective_for("decomp", tiny("sdxl")).backbone, []
+    for keys in (["1", "2"], ["2", "3"]):
+        Encodings(tmp_path).fill(backbone, keys, [], lambda some: asked.extend(some) or load(some))
+    assert asked == ["1", "2", "3"]
+
+
+@given(length=st.integers(2, 30), seed=st.integers(0, 99), epoch=st.integers(0, 5))
+def test_each_epoch_shows_every_example_once(length, seed, epoch):
+    steps = Steps(range(length), None, None, None, Training(steps=1, batch_size=1, seed=seed), 0, 1)
+    assert sorted(steps.example(epoch * length + place) for place in range(length)) == list(range(length))

@@ -1,0 +1,96 @@
+import sys
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.scaffold import add_source, create_project
+from bootcomp_pipeline.settings import Preset
+from bootcomp_pipeline.settings_file import settings_from
+from bootcomp_pipeline.taus import tau_key
+from tests.commands import refusal
+from tests.corpora import person, put
+
+
+@pytest.mark.parametrize("preset", get_args(Preset))
+def test_a_new_projects_file_says_what_its_preset_does(tmp_path, preset):
+    create_project(tmp_path, preset, [], [])
+    assert Project.open(tmp_path).settings == settings_from({"preset": preset})
+
+
+def test_the_real_presets_have_the_papers_and_the_authors_settings():
+    paper, released = (settings_from({"preset": name}) for name in ("sdxl", "released"))
+    decomposition, composition = paper.decomposition, paper.composition
+    assert (paper.tau, paper.scorer.model, released.scorer.model) == (0.4, "dreamsim", "dreamsim")
+    assert (decomposition.sampling.height, decomposition.training.batch_size, decomposition.training.steps) == (
+        512,
+        32,
+        140_000,
+    )
+    assert (composition.sampling.height, composition.training.batch_size, composition.training.steps) == (
+        768,
+        48,
+        115_000,
+    )
+    assert (composition.training.optimizer, composition.training.learning_rate) == ("adam", 1e-5)
+    assert (released.decomposition.sampling.steps, released.composition.sampling.steps) == (20, 30)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tua = 0.3", r"no setting tua \(did you mean tau\?\)"),
+        ("[composition.training]\nSteps = 3", r"composition.training.Steps \(did you mean steps\?\)"),
+        ("tau = 0", "tau: .*greater than 0, not 0"),
+        ("tau = 0,4", "not valid TOML.*line 2"),
+        ("[composition.training]\nsteps = true", "steps: .*integer"),
+        ("[decomposition.sampling]\nheight = 100", "multiples of 8"),
+        ("[categories.coarse]\nlegs = ['trouser']", "'trouser', which is not in categories.spellings"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, message):
+    put(tmp_path / "bootcomp.toml", f'preset = "demo"\n{text}\n')
+    with pytest.raises(BootCompError, match=message):
+        Project.open(tmp_path)
+
+
+def test_a_vocabulary_in_the_file_replaces_the_default_one(tmp_path):
+    put(tmp_path / "bootcomp.toml", 'preset = "demo"\n[categories.spellings]\ncup = ["mug"]\n')
+    assert Project.open(tmp_path).settings.categories.spellings == {"cup": ["mug"]}
+
+
+def test_adding_a_source_keeps_the_rest_of_the_file_and_adds_it_once(tmp_path):
+    text = '\ufeffpreset = "demo" # ours\n\n[corpus]\nshards = 3\n'
+    file, source = put(tmp_path / "bootcomp.toml", text), put(tmp_path / 'my "photos"' / "a.png", person("a")).parent
+    assert "a folder of photos, 1 photos" in add_source(Project.open(tmp_path), source)
+    assert "already" in add_source(Project.open(tmp_path), source)
+    settings = Project.open(tmp_path).settings
+    assert (settings.sources, settings.corpus.shards) == ([str(source)], 3)
+    assert "# ours" in file.read_text()
+
+
+def test_mistakes_on_the_command_line_are_told_plainly_and_leave_nothing_behind(tmp_path):
+    assert "not a project" in refusal(tmp_path, "status")
+    assert "smoke, demo, released, sdxl, sd15" in refusal(tmp_path, "init", "new", "--preset", "xl")
+    assert "nowhere does not exist" in refusal(tmp_path, "init", "new", "--source", "nowhere")
+    assert list(tmp_path.iterdir()) == []
+    create_project(tmp_path, "smoke", [], ["tau=0.5"])
+    assert "already a project" in refusal(tmp_path, "init", ".")
+    assert "The assets are: human_photos" in refusal(tmp_path, "run", "--until", "photos")
+    assert "not '0,4'" in refusal(tmp_path, "run", "--tau", "0,4")
+    assert Project.open(tmp_path).settings.tau == 0.5
+
+
+@given(st.floats(1e-4, 1))
+def test_every_spelling_of_a_tau_has_one_key(tau):
+    assert tau_key(f"{tau!r}000") == tau_key(f" {tau:.17e}") == tau_key(tau)
+    assert float(tau_key(tau)) == tau
+
+
+@pytest.mark.parametrize("text", ["", "0", "1.5", "-0.4", "nan", "../x", str(sys.float_info.max)])
+def test_nonsense_is_no_tau(text):
+    with pytest.raises(BootCompError, match="Tau must be"):
+        tau_key(text)

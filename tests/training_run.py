@@ -1,0 +1,60 @@
+"""A small training on noise pictures. As a script, it is what `accelerate launch` starts."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.hub import Model
+from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
+from bootcomp_models.training.examples import Example
+from bootcomp_models.training.loop import Folders, train
+from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective
+from bootcomp_models.training.ranks import start_accelerator
+
+SIZE = {"height": 32, "width": 24, "steps": 2}
+SETTINGS = {
+    "steps": 5,
+    "batch_size": 5,
+    "micro_batch_size": 5,
+    "learning_rate": 1e-3,
+    "decay_share": 0.5,
+    "condition_dropout": 0.3,
+    "mixed_precision": "no",
+    "gradient_checkpointing": False,
+    "checkpoint_every": 2,
+}
+
+
+def load(keys):
+    return [Image.fromarray(np.random.default_rng(int(key)).integers(0, 256, (32, 24, 3), np.uint8)) for key in keys]
+
+
+def examples_for(part):
+    counts = [1] * 7 if part == "decomp" else [1, 3, 2, 1, 4, 2, 3]
+    return [
+        Example(str(n), ["a model", "blue hat"][n % 2], tuple(("hat", str(100 + 10 * n + k)) for k in range(count)))
+        for n, count in enumerate(counts)
+    ]
+
+
+def objective_for(part, base):
+    backbone = Backbone.load(Model(str(base), "base"), device="cpu")
+    if part == "decomp":
+        return DecomposerObjective(backbone, backbone.network(), DecomposerSampling(**SIZE))
+    return EncoderObjective(backbone, backbone.network(), backbone.network(), ComposerSampling(**SIZE))
+
+
+def run(objective, folder, **changes):
+    training = Training(**SETTINGS | changes)
+    folders = Folders(*(folder / name for name in ("checkpoint", "progress", "encodings", "tensorboard")))
+    train(start_accelerator(training.mixed_precision), objective, examples_for(objective.part), load, training, folders)
+
+
+if __name__ == "__main__":
+    base, folder, changes = sys.argv[1:]
+    for part in ("decomp", "comp"):
+        run(objective_for(part, base), Path(folder, part), **json.loads(changes))
