@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.startup import importing
 
 app = typer.Typer(
     help="Dress a generated person in several reference garments. Commands act on the project in the current folder, "
@@ -83,7 +84,8 @@ def run(
 
     project = Project.open()
     with _output_to_stderr(as_json):
-        from bootcomp_pipeline import running
+        with importing():
+            from bootcomp_pipeline import running
 
         _say(f"Project: {project.root}")
         outcome = running.run(project, until, tau or [], _say)
@@ -99,9 +101,10 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show rows, rejections and staleness by asset, at the project's tau."""
-    from bootcomp_pipeline.project import Project
-    from bootcomp_pipeline.status import survey
-    from bootcomp_pipeline.status_text import describe
+    with importing():
+        from bootcomp_pipeline.project import Project
+        from bootcomp_pipeline.status import survey
+        from bootcomp_pipeline.status_text import describe
 
     project = Project.open()
     statuses = survey(project)

@@ -16,6 +16,7 @@ from bootcomp_models.keys import file_key, seed_of
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.outfits_file import NamedOutfit
 from bootcomp_pipeline.project import NotAProject, Project
+from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.weights import Weights
 
 
@@ -92,10 +93,11 @@ def generate(
     out.mkdir(parents=True, exist_ok=True)
     setup.base.locate(["unet"])  # a wrong name should not cost the seconds that torch takes to import
 
-    import torch
+    with importing():
+        import torch
 
-    from bootcomp_models.composer import Composer, Outfit
-    from bootcomp_models.loading import hide_loading_bars
+        from bootcomp_models.composer import Composer, Outfit
+        from bootcomp_models.loading import hide_loading_bars
 
     hide_loading_bars()
     dtype = getattr(torch, setup.dtype, None)

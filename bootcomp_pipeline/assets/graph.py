@@ -1,6 +1,7 @@
 """What the assets' declarations share: partitions, the device pool, and how a user's mistake fails a step."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.store.tables import Table
+
+warnings.filterwarnings("ignore", message=".*`backfill_policy`.*", category=dg.BetaWarning)  # nothing a user can act on
 
 POOL = "devices"
 TAUS = dg.DynamicPartitionsDefinition(name=taus.PARTITIONS)

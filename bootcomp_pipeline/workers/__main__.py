@@ -11,7 +11,7 @@ from pathlib import Path
 from dagster_pipes import open_dagster_pipes
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.workers.task import Task, failure_file
+from bootcomp_pipeline.startup import importing
 
 
 def _exit_with_parent() -> None:
@@ -23,7 +23,9 @@ def _exit_with_parent() -> None:
 def main(folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback: committed work is safe
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    from bootcomp_pipeline.workers.jobs import perform  # imports torch, which takes seconds
+    with importing():
+        from bootcomp_pipeline.workers.jobs import perform
+        from bootcomp_pipeline.workers.task import Task, failure_file
 
     task, started = Task.load(folder), time.monotonic()
     with open_dagster_pipes() if os.environ.get("RANK", "0") == "0" else nullcontext() as pipes:

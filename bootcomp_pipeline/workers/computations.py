@@ -26,6 +26,7 @@ from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.garments import PARSER, Segments, decomposer_model
 from bootcomp_pipeline.pictures import source_bytes
 from bootcomp_pipeline.settings import DREAMSIM, OTHER
+from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import DREAMSIM_SETTING, Weights
 
@@ -152,9 +153,10 @@ class Decomposing(Computation):
     _loaded: "tuple[Decomposer, Embedding] | None" = None
 
     def _models(self, key: str) -> "tuple[Decomposer, Embedding]":
-        from bootcomp_models.decomposer import Decomposer  # the other stages need no diffusers
-
         if self._loaded is None:
+            with importing():
+                from bootcomp_models.decomposer import Decomposer  # the other stages need no diffusers
+
             weights = self.weights
             decomposer = Decomposer.from_pretrained(
                 decomposer_model(weights, key),

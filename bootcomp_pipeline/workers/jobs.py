@@ -5,6 +5,7 @@ from importlib import import_module
 import torch
 
 from bootcomp_models.loading import hide_loading_bars
+from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.workers.task import Task
 
 # Imported on demand: a job that needs no diffusers starts seconds sooner. Any other job is a row-wise stage.
@@ -12,7 +13,9 @@ _MODULES = {"training": "training", "evaluation": "evaluation", "embedding": "re
 
 
 def perform(task: Task) -> None:
-    hide_loading_bars()
-    import_module(f"{__package__}.{_MODULES.get(task.job, 'rows')}").run(task)
+    with importing():
+        hide_loading_bars()
+        job = import_module(f"{__package__}.{_MODULES.get(task.job, 'rows')}")
+    job.run(task)
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

@@ -71,13 +71,14 @@ def launch(context: dg.AssetExecutionContext, task: Task) -> dict[str, Any]:
         raise BootCompError(
             f"compute.devices is {devices}, but only {gpus} GPUs are visible. Lower it, or set it to 0."
         )
+    defaults = {**_QUIET, **_KEEP_MEMORY, "TQDM_MININTERVAL": "0.5" if os.isatty(2) else "5"}  # logs keep every redraw
     with TemporaryDirectory(prefix="bootcomp-") as name:
         task.save(folder := Path(name))
         command, variables = launch_command(devices or gpus or 1, folder)
         with dg.open_pipes_session(
             context, dg.PipesTempFileContextInjector(), dg.PipesTempFileMessageReader()
         ) as pipes:
-            environment = {**_QUIET, **_KEEP_MEMORY, **os.environ, **variables, **pipes.get_bootstrap_env_vars()}
+            environment = {**defaults, **os.environ, **variables, **pipes.get_bootstrap_env_vars()}
             status = _run([*command, "-m", "bootcomp_pipeline.workers", name], environment)
         if failure_file(folder).exists():
             raise BootCompError(failure_file(folder).read_text(encoding="utf-8"))

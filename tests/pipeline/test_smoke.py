@@ -192,14 +192,9 @@ def serving(project, command):
 
 def test_dagster_dev_shows_the_graph(project, finished, page):
     with serving(project, "dagster dev") as (address, _):
-        page.goto(
-            f"{address}/asset-groups?expanded="
-            + ",".join(
-                f"__repository__%40bootcomp%3A{g}" for g in ("corpus", "decomposition", "composition", "evaluation")
-            )
-        )
-        for name in ("human_photos", "dreamsim_scores", "composition_encoder"):
-            expect(page.get_by_text(name).first).to_be_attached(timeout=90_000)
+        for group, name in ("corpus", "human_photos"), ("composition", "composition_encoder"):
+            page.goto(f"{address}/locations/bootcomp/asset-groups/{group}")
+            expect(page.locator("svg").get_by_text(name, exact=True).first).to_be_visible(timeout=60_000)
 
 
 def test_the_ui_serves_the_designed_graph_on_loopback(project):
@@ -212,10 +207,10 @@ def test_the_ui_serves_the_designed_graph_on_loopback(project):
         sockets = [each for process in server.children(recursive=True) for each in process.net_connections("tcp")]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
     assert all(node["description"] for node in nodes)
-    assert GRAPH == {
+    assert {
         node["assetKey"]["path"][0]: (
             node["partitionDefinition"] and (node["partitionDefinition"]["name"] or "shard"),
             {key["path"][0] for key in node["dependencyKeys"]},
         )
         for node in nodes
-    }
+    } == GRAPH

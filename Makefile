@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-demo lint install
+
+demo: install
+	@BOOTCOMP_PROJECT="$(CURDIR)" $(BIN)/bootcomp run
+
+test: install
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+# The demo again, in a temporary folder, held to its targets.
+test-demo: install
+	$(BIN)/pytest -q -m demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

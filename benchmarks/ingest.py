@@ -1,0 +1,118 @@
+"""Times ingesting 768x1024 JPEGs beside a plain full decode and hash on the same cores, and measures its memory.
+
+    python benchmarks/ingest.py [--photos 2000 20000] [--like FOLDER]
+
+Ingesting is all that `human_photos` does: listing, reading, finding copies, splitting and writing the tables.
+"""
+
+import hashlib
+import io
+import os
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image, ImageChops
+
+from bootcomp_models.world.cast import resident
+from bootcomp_models.world.drawing import draw_person
+
+SIZE = (768, 1024)
+CORES = len(os.sched_getaffinity(0))
+COPY_EVERY = 50
+REPEATS = 3
+
+
+@cache
+def grain() -> Image.Image:
+    """Enough texture to give a drawing the file size of a studio photo."""
+    noise = np.random.default_rng(0).normal(16, 3, (SIZE[1] // 2, SIZE[0] // 2)).clip(0, 32).astype(np.uint8)
+    return Image.fromarray(noise).resize(SIZE, Image.Resampling.BICUBIC).convert("RGB")
+
+
+def make_photo(folder: Path, real: list[Path], number: int) -> None:
+    is_copy = number % COPY_EVERY == COPY_EVERY - 1
+    rng = Random(original := number - is_copy)
+    if real:
+        whole = Image.open(rng.choice(real)).convert("RGB").resize(SIZE)
+        left, top, right, bottom = (rng.uniform(0, 0.15) * side for side in SIZE * 2)
+        photo = whole.resize(SIZE, Image.Resampling.BICUBIC, (left, top, SIZE[0] - right, SIZE[1] - bottom))
+        photo = ImageChops.multiply(photo, Image.new("RGB", SIZE, tuple(rng.randint(170, 255) for _ in "rgb")))
+    else:
+        drawn = draw_person(resident(str(original))).image.resize(SIZE, Image.Resampling.BICUBIC)
+        photo = ImageChops.add(drawn, grain(), offset=-16)
+    photo.save(folder / f"{number:06}.jpg", quality=70 if is_copy else 85)
+
+
+def decode_and_hash(path: Path) -> None:
+    hashlib.sha256(data := path.read_bytes()).digest()
+    Image.open(io.BytesIO(data)).load()
+
+
+def baseline(photos: Path) -> dict[str, float]:
+    started = time.perf_counter()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(decode_and_hash, photos.iterdir()))
+    return {"seconds": time.perf_counter() - started}
+
+
+def product(photos: Path) -> dict[str, float]:
+    from bootcomp_pipeline.corpus.ingest import ingest
+    from bootcomp_pipeline.project import Project
+    from bootcomp_pipeline.settings_file import settings_from
+    from bootcomp_pipeline.store.tables import PHOTOS
+
+    with TemporaryDirectory() as root:
+        project = Project(Path(root), settings_from({"preset": "sdxl", "sources": [str(photos)]}))
+        times = [time.perf_counter()]
+        for _ in range(2):
+            ingest(project)
+            times.append(time.perf_counter())
+        peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+        kept = len(project.store.read(PHOTOS))
+    return {
+        "seconds": times[1] - times[0],
+        "again": times[2] - times[1],
+        "mb": int(peak.split()[1]) / 1024,
+        "kept": kept,
+    }
+
+
+def in_new_process(function: Callable[[Path], dict[str, float]], photos: Path) -> dict[str, float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, photos).result()
+
+
+def main() -> None:
+    command = ArgumentParser(description=__doc__)
+    command.add_argument("--photos", type=int, nargs="+", default=[2000, 20000])
+    command.add_argument("--like", type=Path, help="make the photos by cropping and tinting the JPEGs in this folder")
+    options = command.parse_args()
+    real, made = sorted(options.like.glob("*.jpg")) if options.like else [], 0
+    print(f"{CORES} cores, best of {REPEATS}; every {COPY_EVERY}th photo is a re-saved copy\n")
+    print("| Photos | kB each | Decode and hash | Ingest | Ratio | Unchanged rerun | Peak memory | Copies found |")
+    print("|---|---|---|---|---|---|---|---|")
+    with TemporaryDirectory() as name:
+        for count in sorted(options.photos):
+            with ProcessPoolExecutor(CORES) as pool:
+                list(pool.map(partial(make_photo, Path(name), real), range(made, count), chunksize=50))
+            made, size = count, np.mean([path.stat().st_size for path in Path(name).iterdir()])
+            runs = [[in_new_process(each, Path(name)) for each in (baseline, product)] for _ in range(REPEATS)]
+            plain, ours = (min(side, key=lambda run: run["seconds"]) for side in zip(*runs, strict=True))
+            print(
+                f"| {count} | {size / 1000:.0f} | {plain['seconds']:.2f} s | {ours['seconds']:.2f} s "
+                f"| {plain['seconds'] / ours['seconds']:.2f}x | {ours['again']:.2f} s | {ours['mb']:.0f} MB "
+                f"| {count - ours['kept']} of {count // COPY_EVERY} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
