@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-demo lint install
+.PHONY: demo test test-long lint install
 
 demo: install
 	@BOOTCOMP_PROJECT="$(CURDIR)" $(BIN)/bootcomp run
@@ -9,9 +9,9 @@ demo: install
 test: install
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
-# The demo again, in a temporary folder, held to its targets.
-test-demo: install
-	$(BIN)/pytest -q -m demo
+# The whole demo held to its targets, and the Dagster daemon and UI at work.
+test-long: install
+	$(BIN)/pytest -q -m long
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from bootcomp_models.images import WHITE, fit_image
 
@@ -15,3 +15,10 @@ def contact_sheet(rows: Sequence[Sequence[Image.Image]]) -> Image.Image:
         for x, picture in enumerate(row):
             sheet.paste(fit_image(picture, height, width), (x * width, y * height))
     return sheet
+
+
+def captioned(picture: Image.Image, caption: str) -> Image.Image:
+    cell = Image.new("RGB", (picture.width, picture.height + 20), WHITE)
+    cell.paste(picture)
+    ImageDraw.Draw(cell).text((cell.width / 2, picture.height + 10), caption, "black", anchor="mm", font_size=12)
+    return cell

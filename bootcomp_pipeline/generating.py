@@ -13,6 +13,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.images import Fit, load_image
 from bootcomp_models.keys import file_key, seed_of
+from bootcomp_models.provenance import generated_png, recipe_in
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.outfits_file import NamedOutfit
 from bootcomp_pipeline.project import NotAProject, Project
@@ -84,7 +85,13 @@ def check_files(outfits: Sequence[NamedOutfit], out: Path, overwrite: bool) -> d
         raise BootCompError(f"{clash.pop()} is one of the garments, and would be overwritten. Choose another --out.")
     for path in tqdm(garments, "checking garments", delay=2):
         load_image(path)
-    return {path: file_key(path) for path in garments}
+    # A product view that a project drew is known by its key there.
+    return {path: str((recipe_in(path) or {}).get("key") or file_key(path)) for path in garments}
+
+
+def _public_name(model: Model) -> str:
+    """A picture travels, so its recipe names no folders of this machine."""
+    return Path(model.name).resolve().name if Path(model.name).is_dir() else model.name
 
 
 def generate(
@@ -107,12 +114,24 @@ def generate(
         own = seed_of(outfit.name, [(category, keys[path]) for category, path in outfit.garments], outfit.prompt)
         return Outfit(outfit.garments, outfit.prompt, own if seed is None else seed)
 
+    encoder = (setup.checkpoint.locate([ENCODER]) / ENCODER).resolve().parent  # in a project, named by its key
+    models = {
+        "encoder": encoder.name if Path(setup.checkpoint.name).is_dir() else setup.checkpoint.name,
+        "generator": _public_name(setup.base),
+        "vae": setup.vae and _public_name(setup.vae),
+        "sampling": {**vars(setup.sampling), "fit": setup.fit, "dtype": str(composer.backbone.dtype)},
+    }
     ordered = sorted(outfits, key=lambda outfit: len(outfit.garments))
     with tqdm(desc="generating", total=len(ordered), unit="outfit") as bar:
         for start in range(0, len(ordered), setup.batch_size):
             batch = ordered[start : start + setup.batch_size]
-            for outfit, person in zip(batch, composer([*map(seeded, batch)], setup.fit), strict=True):
-                with written_aside(out / f"{outfit.name}.png") as aside:
-                    person.save(aside, "PNG")
+            wanted = [*map(seeded, batch)]
+            for named, outfit, person in zip(batch, wanted, composer(wanted, setup.fit), strict=True):
+                garments = [
+                    {"category": category, "file": path.name, "key": keys[path]} for category, path in named.garments
+                ]
+                recipe = {"kind": "person", "garments": garments, "prompt": outfit.text, "seed": outfit.seed, **models}
+                with written_aside(out / f"{named.name}.png") as aside:
+                    aside.write_bytes(generated_png(person, recipe))
             bar.update(len(batch))
     return [out / f"{outfit.name}.png" for outfit in outfits]

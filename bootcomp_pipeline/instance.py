@@ -2,15 +2,19 @@
 
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import dagster as dg
 import psutil
 
+from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import taus
+from bootcomp_pipeline.lineage.graph import GRAPH
+from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.scaffold import ensure_dagster_files
+from bootcomp_pipeline.store.tables import HEADS
 
 _OWNER_TAG = "bootcomp/process"
 
@@ -40,10 +44,61 @@ def _fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
 
 
 @contextmanager
-def open_instance(project: Project, tau_keys: Sequence[str] = ()) -> Iterator[dg.DagsterInstance]:
-    """With the project's tau, and these, among its partitions."""
+def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
+    """With the project's tau among its partitions."""
     ensure_dagster_files(project)
     with dg.DagsterInstance.from_config(str(project.dagster_home)) as instance:
         _fail_abandoned_runs(instance)
-        instance.add_dynamic_partitions(taus.PARTITIONS, list({taus.tau_key(project.settings.tau), *tau_keys}))
+        tidy_taus(instance, project, lambda _: None)
         yield instance
+
+
+def shard_range_tags(project: Project) -> dict[str, str]:
+    """These make one run cover every shard."""
+    shards = shard_keys(project.settings.corpus.shards)
+    return {"dagster/asset_partition_range_start": shards[0], "dagster/asset_partition_range_end": shards[-1]}
+
+
+def unfinished_work(instance: dg.DagsterInstance) -> str | None:
+    """What a sensor, or a command that deletes, must wait for."""
+    _fail_abandoned_runs(instance)
+    states = dg.DagsterRunStatus
+    unfinished = [states.QUEUED, states.STARTING, states.STARTED, states.CANCELING]
+    runs = instance.get_runs(dg.RunsFilter(statuses=unfinished), limit=1)
+    if runs:
+        return f"Waiting for run {runs[0].run_id[:8]}. If its process has died, terminate it in the UI."
+    backfills = [each for each in instance.get_backfills(limit=20) if each.status.name == "REQUESTED"]
+    return f"Waiting for backfill {backfills[0].backfill_id}." if backfills else None
+
+
+def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[str], None]) -> list[str]:
+    """The registered taus. The UI takes any text as a key, so other spellings are replaced and nonsense is removed."""
+    registered, keys = instance.get_dynamic_partitions(taus.PARTITIONS), {taus.tau_key(project.settings.tau)}
+    for text in registered:
+        try:
+            keys.add(taus.tau_key(text))
+        except BootCompError as error:
+            warn(f"{error} That partition has been removed.")
+        if text not in keys:
+            instance.delete_dynamic_partition(taus.PARTITIONS, text)
+    if new := keys - {*registered}:
+        instance.add_dynamic_partitions(taus.PARTITIONS, sorted(new))
+    return sorted(keys, key=float)
+
+
+def remove_tau(instance: dg.DagsterInstance, project: Project, text: str) -> None:
+    """It stops refreshing. Its encoder and report stay on disk until `bootcomp prune`."""
+    if (tau := taus.tau_key(text)) == taus.tau_key(project.settings.tau):
+        raise BootCompError(f"{tau} is the project's own tau. Set another in bootcomp.toml first.")
+    if tau not in (registered := instance.get_dynamic_partitions(taus.PARTITIONS)):
+        raise BootCompError(f"There is no tau {tau}. The taus are: {', '.join(registered)}.")
+    instance.delete_dynamic_partition(taus.PARTITIONS, tau)
+    drop_heads_of_other_taus(project, {*registered} - {tau})
+
+
+def drop_heads_of_other_taus(project: Project, kept: Collection[str]) -> None:
+    """So that a tau which is added again counts as new."""
+    for name in project.store.read(HEADS)["key"]:
+        asset, _, tau = name.partition("/")
+        if asset in GRAPH and tau and tau not in kept:
+            project.store.set_head(asset, tau, None)

@@ -34,7 +34,7 @@ class Pictures:
         products = store.read(tables.LISTED_PAIRS, ["product", "path"])
         return dict([*products.iter_rows(), *store.read(tables.PHOTOS, ["key", "path"]).iter_rows()])
 
-    def _bytes(self, keys: Sequence[str]) -> list[bytes]:
+    def files(self, keys: Sequence[str]) -> list[bytes]:
         found = {key: source_bytes(self.locations[key], key) for key in keys if key in self.locations}
         for table in (tables.GARMENTS, tables.SEGMENTS, tables.PEOPLE):
             if lacking := {*keys} - found.keys():
@@ -43,6 +43,9 @@ class Pictures:
             raise BootCompError(f"The picture {min(lacking)} is no longer in the sources. Run `bootcomp run`.")
         return [found[key] for key in keys]
 
+    def originals(self, keys: Sequence[str]) -> list[Image.Image]:
+        return [*map(load_image, self.files(keys))]
+
     def load(self, keys: Sequence[str], height: int, width: int) -> list[Image.Image]:
         fit = self._project.settings.corpus.fit
-        return [fit_image(load_image(data), height, width, fit) for data in self._bytes(keys)]
+        return [fit_image(load_image(data), height, width, fit) for data in self.files(keys)]

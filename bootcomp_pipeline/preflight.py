@@ -7,11 +7,11 @@ from pathlib import Path
 from bootcomp_models.checkpoint import DECOMPOSER
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
-from bootcomp_pipeline.corpus.ingest import list_sources
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.training import NO_DECOMPOSER
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.settings import INCEPTION
+from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.weights import Weights
 
 
@@ -24,10 +24,10 @@ def _fetch_inception() -> None:
             Inception("cpu")
 
 
-def check(project: Project, assets: Collection[str]) -> None:
+def check(project: Project, assets: Collection[str], listings: list[Listing]) -> None:
     """Fetches each model that these assets will need for these sources."""
     settings, weights = project.settings, Weights(project)
-    entries = [entry for listing in list_sources(project) for entry in listing.entries]
+    entries = [entry for listing in listings for entry in listing.entries]
     vocabulary = Vocabulary(settings.categories)
     if "decomposition_model" in assets:
         given = weights.named("models.decomposer")
@@ -47,7 +47,8 @@ def check(project: Project, assets: Collection[str]) -> None:
     needs = {
         "models.parser": reporting or ("parsed_segments" in assets and unparsed),
         "models.classifier": "single_pair_corpus" in assets and unsure,
-        "models.embedder": "decomposed_garments" in assets,
+        "models.embedder": "decomposed_garments" in assets
+        or ("single_pair_corpus" in assets and any(entry.product for entry in entries)),
         "models.captioner": "captions" in assets
         and any(not entry.caption and entry.split != "test" for entry in entries),
         "evaluation.dino_model": reporting,

@@ -62,6 +62,17 @@ class Project:
     def model_folder(self, key: str) -> Path:
         return self.data / "models" / key
 
+    def progress_folder(self, key: str) -> Path:
+        """What an unfinished training resumes from."""
+        return self.data / "training" / key
+
+    def tensorboard_folder(self, part: str, key: str) -> Path:
+        return self.data / "tensorboard" / f"{part}-{key[:12]}"
+
+    @property
+    def encodings(self) -> Path:
+        return self.data / "cache" / "encodings"
+
     def report_page(self, key: str) -> Path:
         return self.data / "reports" / key / "report.html"
 

@@ -9,11 +9,15 @@ import dagster as dg
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import preflight
-from bootcomp_pipeline.assets.all import ASSETS, definitions_for
-from bootcomp_pipeline.instance import open_instance, owner_tags
-from bootcomp_pipeline.lineage.stage import shard_keys
+from bootcomp_pipeline.assets.all import definitions_for
+from bootcomp_pipeline.corpus.scanning import list_sources, scan
+from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags
+from bootcomp_pipeline.lineage import filtering
+from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
+from bootcomp_pipeline.lineage.survey import CURRENT, Survey
+from bootcomp_pipeline.planning import Request
 from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.taus import tau_key
+from bootcomp_pipeline.taus import PARTITIONS
 
 _COUNTS = ("computed", "reused", "rejected")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the events are in the UI all the same
@@ -25,63 +29,61 @@ class Outcome:
     reports: list[Path] = field(default_factory=list)
 
 
-def assets_until(last: str | None) -> list[str]:
-    """That asset and what it needs, in running order."""
-    if last is None:
-        return list(ASSETS)
-    if last not in ASSETS:
-        raise BootCompError(f"There is no asset '{last}'. The assets are: {', '.join(ASSETS)}.")
-    needed = {last}
-    for name in reversed(ASSETS):
-        if name in needed:
-            needed |= {dep.name for dep in ASSETS[name].deps}
-    return [name for name in ASSETS if name in needed]
+class _Runner:
+    def __init__(self, project: Project, instance: dg.DagsterInstance, say: Callable[[str], None]) -> None:
+        self._project, self._instance, self._say = project, instance, say
+        self._job = definitions_for(project).resolve_implicit_global_asset_job_def()
+        self.outcome = Outcome()
+
+    def count(self, step: Step, numbers: Sequence[int], remark: str) -> None:
+        totals = self.outcome.counts.setdefault(step[0], dict.fromkeys(_COUNTS, 0))
+        for name, number in zip(_COUNTS, numbers, strict=True):
+            totals[name] += number
+        figures = "".join(f"{number:>8} {name}" for name, number in zip(_COUNTS, numbers, strict=True))
+        self._say(f"{label_of(step):<34}{figures}  {remark}")
+
+    def materialise(self, step: Step) -> None:
+        (name, tau), started, instance = step, time.monotonic(), self._instance
+        if is_new_tau := tau is not None and not instance.has_dynamic_partition(PARTITIONS, tau):
+            instance.add_dynamic_partitions(PARTITIONS, [str(tau)])
+        result = self._job.execute_in_process(
+            run_config=_QUIET,
+            instance=instance,
+            partition_key=tau,
+            asset_selection=[dg.AssetKey(name)],
+            tags=owner_tags() | (shard_range_tags(self._project) if GRAPH[name].by == "shard" else {}),
+            raise_on_error=False,
+        )
+        if is_new_tau and self._project.store.head(filtering.ASSET, tau) is None:
+            instance.delete_dynamic_partition(PARTITIONS, str(tau))  # or the daemon would take it up some day
+        _raise_failure(result)
+        metadata = result.asset_materializations_for_node(name)[0].metadata
+        self.count(step, [int(str(metadata[each].value)) for each in _COUNTS], f"{time.monotonic() - started:6.1f} s")
+        for check in result.get_asset_check_evaluations():
+            if not check.passed:
+                self._say(f"Warning: {check.description}")
+        if "page" in metadata:
+            self.outcome.reports.append(Path(str(metadata["page"].value)))
 
 
-def _steps(names: Sequence[str], taus: Sequence[str], own_tau: str) -> list[tuple[str, str | None]]:
-    """Every tau is filtered before any is trained, so that one which keeps nothing stops the run early."""
-    return [
-        (name, tau)
-        for name in names
-        if name != "composition_encoder" or own_tau in taus
-        for tau in (taus if ASSETS[name].by == "tau" else [None])
-    ]
-
-
-def run(project: Project, until: str | None, taus: Sequence[str], say: Callable[[str], None]) -> Outcome:
-    own_tau, names = tau_key(project.settings.tau), assets_until(until)
-    taus = list(
-        dict.fromkeys([*map(tau_key, taus), *([own_tau] if not taus or until == "composition_encoder" else [])])
-    )
-    preflight.check(project, names)
-    job, outcome = definitions_for(project).resolve_implicit_global_asset_job_def(), Outcome()
-    shards = shard_keys(project.settings.corpus.shards)
-    every_shard = {"dagster/asset_partition_range_start": shards[0], "dagster/asset_partition_range_end": shards[-1]}
-    with open_instance(project, taus) as instance:
-        for name, tau in _steps(names, taus, own_tau):
-            started = time.monotonic()
-            result = job.execute_in_process(
-                run_config=_QUIET,
-                instance=instance,
-                partition_key=tau,
-                asset_selection=[dg.AssetKey(name)],
-                tags=owner_tags() | (every_shard if ASSETS[name].by == "shard" else {}),
-                raise_on_error=False,
-            )
-            _raise_failure(result)
-            metadata = result.asset_materializations_for_node(name)[0].metadata
-            counts = {count: int(str(metadata[count].value)) for count in _COUNTS}
-            totals = outcome.counts.setdefault(name, dict.fromkeys(_COUNTS, 0))
-            totals |= {count: totals[count] + counts[count] for count in _COUNTS}
-            label = name if tau is None else f"{name} [{tau}]"
-            figures = "".join(f"{number:>8} {count}" for count, number in counts.items())
-            say(f"{label:<34}{figures}{time.monotonic() - started:8.1f} s")
-            for check in result.get_asset_check_evaluations():
-                if not check.passed:
-                    say(f"Warning: {check.description} `bootcomp status` gives the reasons.")
-            if "report" in metadata:
-                outcome.reports.append(Path(str(metadata["report"].value)))
-    return outcome
+def run(project: Project, request: Request, say: Callable[[str], None]) -> Outcome:
+    listings = list_sources(project)
+    preflight.check(project, request.assets, listings)
+    with project.store.lock("run"), open_instance(project) as instance:
+        runner, survey = _Runner(project, instance, say), Survey(project)
+        unchanged = request.only_taus and scan(project, listings).is_ingested(project)
+        del listings
+        for name, tau in request.steps:
+            if request.only_taus and GRAPH[name].by != "tau" and name != "composition_encoder":
+                standing = survey.of(name)
+                is_current = standing.state == CURRENT and (unchanged or bool(GRAPH[name].deps))
+                if is_current or request.spares(name, standing):
+                    remark = "" if is_current else f"stale ({standing.why}); `bootcomp run` retrains it"
+                    runner.count((name, tau), [0, standing.rows, len(standing.rejections)], remark)
+                    continue
+                survey = Survey(project)
+            runner.materialise((name, tau))
+    return runner.outcome
 
 
 def _raise_failure(result: dg.ExecuteInProcessResult) -> None:

@@ -1,4 +1,4 @@
-"""Makes a project, and adds sources to it."""
+"""Makes a project, and makes the changes to its settings that have commands."""
 
 import shlex
 import shutil
@@ -45,3 +45,16 @@ def add_source(project: Project, source: Path) -> str:
     found = read_source(path).summary
     settings_file.append_source(project.root / settings_file.NAME, str(path))
     return found
+
+
+def pin_decomposer(project: Project, undo: bool) -> str:
+    """Pinning is only a setting: `models.decomposer` names the trained model's folder."""
+    if not undo and project.settings.models.decomposer:
+        return f"models.decomposer is already '{project.settings.models.decomposer}'."
+    folder = (
+        ""
+        if undo
+        else f"./{project.model_folder(project.store.required_head('decomposition_model')).relative_to(project.root)}"
+    )
+    settings_file.set_model(project.root / settings_file.NAME, "decomposer", folder)
+    return f"Set models.decomposer to '{folder}'." if folder else "The decomposer follows the pairs again."

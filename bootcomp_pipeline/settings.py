@@ -136,6 +136,15 @@ class Compute(Section):
     """For sampling. auto is float16 on a GPU and float32 on a CPU."""
 
 
+class Automation(Section):
+    retrain: bool = False
+    """Under the daemon, also retrain stale models and redo what new settings invalidate. This can cost days of GPU."""
+    scan_seconds: PositiveInt = 300
+    """How often the daemon looks for added, changed and removed photos."""
+    report_port: int = Field(default=3001, ge=1, le=65535)
+    """Where `bootcomp ui` serves the reports that the UI links to, on loopback."""
+
+
 class Settings(Section):
     preset: Preset
     """Supplies whatever this file leaves out."""
@@ -154,6 +163,7 @@ class Settings(Section):
     composition: Composition
     evaluation: Evaluation
     compute: Compute
+    automation: Automation = Automation()
     categories: Categories = Categories()
 
     @model_validator(mode="after")

@@ -116,6 +116,12 @@ def append_source(path: Path, source: str) -> None:
     _save(path, document)
 
 
+def set_model(path: Path, name: str, value: str) -> None:
+    document = tomlkit.parse(read_text(path))
+    document.setdefault("models", {})[name] = value
+    _save(path, document)
+
+
 def _save(path: Path, document: tomlkit.TOMLDocument) -> None:
     with written_aside(path) as aside:
         aside.write_text(tomlkit.dumps(document), encoding="utf-8")

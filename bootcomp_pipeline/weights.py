@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bootcomp_models import checkpoint
@@ -24,11 +24,12 @@ class Weights:
 
     project: Project
     download: bool = True
+    names: dict[str, dict[str, str]] = field(default_factory=dict)  # of the identities given out so far
 
     def named(self, setting: str) -> Model | None:
         """The model that a setting such as "models.vae" names, if it names one."""
-        section, _, field = setting.partition(".")
-        name: str = getattr(getattr(self.project.settings, section), field)
+        section, _, key = setting.partition(".")
+        name: str = getattr(getattr(self.project.settings, section), key)
         if name and (self.project.path(name).is_dir() or name.startswith((".", "~"))):
             name = str(self.project.path(name))
         return Model(name, setting) if name else None
@@ -53,7 +54,11 @@ class Weights:
 
     def identity(self, model: Model, parts: Sequence[str] = WHOLE) -> str:
         """A hash of the files' contents, so that a model can be moved or renamed without recomputing anything."""
-        return self._hash(model.files(parts, download=self.download))
+        return self._named(self._hash(model.files(parts, download=self.download)), model.name)
+
+    def _named(self, identity: str, name: str) -> str:
+        self.names[identity] = {"weights": name}
+        return identity
 
     def of(self, setting: str) -> str:
         return self.identity(self.model(setting))
@@ -61,7 +66,8 @@ class Weights:
     def backbone(self, base: Model) -> str:
         """All that surrounds the base's UNet."""
         surroundings = self.identity(base, [*TEXT_PARTS, "scheduler"])
-        return key_of(surroundings, self.identity(self.vae) if self.vae else self.identity(base, ["vae"]))
+        key = key_of(surroundings, self.identity(self.vae) if self.vae else self.identity(base, ["vae"]))
+        return self._named(key, f"{base.name} with {self.vae.name}" if self.vae else base.name)
 
     def encoder_start(self) -> str:
         start = self.named("models.encoder")
@@ -81,7 +87,7 @@ class Weights:
         if scorer.model != DREAMSIM:
             return self.of("scorer.model")
         files = adapter_files(scorer.dreamsim_variant, self.dreamsim_folder, DREAMSIM_SETTING, download=self.download)
-        return self._hash(files)
+        return self._named(self._hash(files), self.scorer_name)
 
     def decomposer_sampling(self) -> DecomposerSampling:
         """A given checkpoint decides the schedule, since with another one it would draw wrongly and not say so."""

@@ -2,12 +2,15 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
+import time
+from contextlib import contextmanager, suppress
+from urllib.error import URLError
+from urllib.request import urlopen
 
-COMMANDS = Path(sysconfig.get_path("scripts"))
+import psutil
 
 
 def attempt(folder, *arguments, **variables):
@@ -50,3 +53,28 @@ def report_of(project):
 
 def computed(counts):
     return {asset: each["computed"] for asset, each in counts.items() if each["computed"]}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(project, command):
+    """A Dagster UI, as its address and its process."""
+    address = f"http://127.0.0.1:{(port := free_port())}"
+    server = subprocess.Popen(["bash", "-c", f"source env.sh && exec {command} --port {port}"], cwd=project)
+    try:
+        for _ in range(240):
+            with suppress(URLError), urlopen(f"{address}/server_info"):
+                break
+            assert server.poll() is None
+            time.sleep(0.5)
+        yield address, psutil.Process(server.pid)
+    finally:
+        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        server.wait()

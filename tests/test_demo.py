@@ -5,7 +5,7 @@ import pytest
 from tests.commands import bootcomp, init, report_of
 
 
-@pytest.mark.demo
+@pytest.mark.long
 def test_the_demo_learns(tmp_path):
     project = init(tmp_path / "demo", "demo")
     bootcomp(project, "run", OMP_NUM_THREADS=str(os.cpu_count()))

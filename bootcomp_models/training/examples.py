@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.backbone import Backbone
-from bootcomp_models.keys import key_of
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.text import Text
+from bootcomp_models.training.encoding_files import encoding_file
 
 PictureLoader = Callable[[Sequence[str]], Sequence[Image.Image]]
 """Gives the pictures with these keys, at the working size."""
@@ -37,15 +37,11 @@ class Encodings:
 
     folder: Path
 
-    def _path(self, key: str) -> Path:
-        name = key_of(key)
-        return self.folder / name[:2] / f"{name}.safetensors"
-
     def latents(self, picture: str) -> Tensor:
-        return load_file(self._path(f"picture/{picture}"))["latents"].float()
+        return load_file(encoding_file(self.folder, "picture", picture))["latents"].float()
 
     def text(self, prompt: str) -> Text:
-        stored = load_file(self._path(f"prompt/{prompt}"))
+        stored = load_file(encoding_file(self.folder, "prompt", prompt))
         return Text(stored["context"][None].float(), stored["pooled"][None].float())
 
     @torch.no_grad()
@@ -53,19 +49,19 @@ class Encodings:
         """Encode those that are not here yet."""
         for keys in self._lacking("picture", pictures):
             for key, latents in zip(keys, backbone.encode(to_tensor(load(keys))), strict=True):
-                self._save(f"picture/{key}", latents=latents)
+                self._save("picture", key, latents=latents)
         for keys in self._lacking("prompt", prompts):
             text = backbone.text(keys)
             for key, context, pooled in zip(keys, text.context, text.pooled, strict=True):
-                self._save(f"prompt/{key}", context=context, pooled=pooled)
+                self._save("prompt", key, context=context, pooled=pooled)
 
     def _lacking(self, kind: str, keys: Sequence[str]) -> Iterator[list[str]]:
-        lacking = [key for key in keys if not self._path(f"{kind}/{key}").exists()]
+        lacking = [key for key in keys if not encoding_file(self.folder, kind, key).exists()]
         with tqdm(total=len(lacking), desc=f"encoding {kind}s", unit=kind, disable=not lacking) as bar:
             for start in range(0, len(lacking), _BATCH):
                 yield (batch := lacking[start : start + _BATCH])
                 bar.update(len(batch))
 
-    def _save(self, key: str, **tensors: Tensor) -> None:
-        with written_aside(self._path(key)) as aside:
+    def _save(self, kind: str, key: str, **tensors: Tensor) -> None:
+        with written_aside(encoding_file(self.folder, kind, key)) as aside:
             save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, aside)

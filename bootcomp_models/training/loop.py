@@ -21,12 +21,11 @@ from bootcomp_models.prompts import garment_prompt
 from bootcomp_models.settings import Training
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_models.training.batches import Batch, Steps
+from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_models.training.examples import Encodings, Example, PictureLoader
 from bootcomp_models.training.muon import Muon
 from bootcomp_models.training.objectives import Objective
 from bootcomp_models.training.resuming import resume, save_progress
-
-_PREVIEWS = 4
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ def _accumulate(accelerator: Accelerator, model: torch.nn.Module, batches: Seque
 
 def _preview(objective: Objective, examples: Sequence[Example], load: PictureLoader) -> np.ndarray:
     """One row an example: the model's picture, the true one, then the references."""
-    shown = examples[:_PREVIEWS]
+    shown = examples[:PREVIEWS]
     rows = [
         [drawn, *load([example.target, *(picture for _, picture in example.references)])]
         for example, drawn in zip(shown, objective.preview(shown, load), strict=True)

@@ -3,9 +3,9 @@
 import dagster as dg
 
 from bootcomp_models.checkpoint import ENCODER
-from bootcomp_pipeline.assets.decomposition import filtered_multi_garment_set
-from bootcomp_pipeline.assets.graph import asset
+from bootcomp_pipeline.assets.declaring import asset
 from bootcomp_pipeline.assets.work import Work
+from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.training import encoder_examples, encoder_plan, publish
 from bootcomp_pipeline.store import tables
@@ -13,7 +13,7 @@ from bootcomp_pipeline.store.store import not_made
 from bootcomp_pipeline.taus import tau_key
 
 
-@asset("composition", filtered_multi_garment_set, by="tau", table=tables.CAPTIONS, devices=True)
+@asset(tables.CAPTIONS, devices=True)
 def captions(work: Work) -> dg.MaterializeResult:
     """A kept photo's description: the source's own, or else a vision-language model's. Every tau reuses the rows."""
     stage = Captions(work.weights, work.tau)
@@ -23,8 +23,8 @@ def captions(work: Work) -> dg.MaterializeResult:
 
 
 def _encoder_at(work: Work, tau: str) -> dg.MaterializeResult:
-    if work.store.head(filtered_multi_garment_set.name, tau) is None:
-        raise not_made(captions.name, tau)
+    if work.store.head(filtering.ASSET, tau) is None:
+        raise not_made("captions", tau)
     examples = encoder_examples(work.weights, tau)
     plan = encoder_plan(work.weights, examples)
     trained = work.train(plan, examples, tau=tau)
@@ -32,13 +32,13 @@ def _encoder_at(work: Work, tau: str) -> dg.MaterializeResult:
     return trained
 
 
-@asset("composition", filtered_multi_garment_set, captions, by="tau", devices=True)
+@asset(devices=True)
 def trained_encoder(work: Work) -> dg.MaterializeResult:
     """The garment encoder (Eq. 4), trained on one tau's set through the frozen generator."""
     return _encoder_at(work, work.tau)
 
 
-@asset("composition", trained_encoder, devices=True)
+@asset(devices=True)
 def composition_encoder(work: Work) -> dg.MaterializeResult:
     """The encoder at the project's tau, in `data/checkpoint`. It trains only if `trained_encoder` has not."""
     tau = tau_key(work.project.settings.tau)

@@ -1,18 +1,20 @@
 """The assets of BootComp's Section 4.1."""
 
+import json
+
 import dagster as dg
 
-from bootcomp_pipeline.assets.composition import trained_encoder
-from bootcomp_pipeline.assets.corpus import human_photos, single_pair_corpus
-from bootcomp_pipeline.assets.decomposition import decomposed_garments
-from bootcomp_pipeline.assets.graph import asset
+from bootcomp_pipeline.assets.declaring import asset
 from bootcomp_pipeline.assets.work import Work, result
+from bootcomp_pipeline.lineage import rates, recipes
 from bootcomp_pipeline.lineage.evaluation import People, eval_outfits, report_key
+from bootcomp_pipeline.lineage.garments import Scores
 from bootcomp_pipeline.lineage.sets import save_set
+from bootcomp_pipeline.report.serving import report_url
 from bootcomp_pipeline.store import tables
 
 
-@asset("evaluation", human_photos, single_pair_corpus, decomposed_garments, table=tables.OUTFITS)
+@asset(tables.OUTFITS)
 def eval_set(work: Work) -> dg.MaterializeResult:
     """An outfit to generate, from the test split's products or, if it has none, from its generated garments."""
     outfits = eval_outfits(work.weights)
@@ -22,16 +24,19 @@ def eval_set(work: Work) -> dg.MaterializeResult:
     return result(key, is_new * len(outfits), (not is_new) * len(outfits), **facts)
 
 
-@asset("evaluation", trained_encoder, eval_set, by="tau", devices=True)
+@asset(devices=True)
 def eval_report(work: Work) -> dg.MaterializeResult:
     """One HTML page of metrics and pictures for a tau, with the figures also in `report.json`."""
     heads = work.store.required_head("trained_encoder", work.tau), work.store.required_head("eval_set")
     people = People(work.weights, *heads)
-    page = work.project.report_page(key := report_key(people, work.tau))
+    page = work.project.report_page(key := report_key(people, Scores(work.weights), work.tau))
     with work.store.lock("stage-people"):
         if is_new := not page.exists():
-            work.launch(
-                "evaluation", people.pending(), encoder=people.encoder, outfits=people.outfits, tau=work.tau, key=key
-            )
+            pending = people.pending()
+            recipes.record(work.store, people.recipes)
+            seconds = work.launch("evaluation", pending, encoder=heads[0], outfits=heads[1], tau=work.tau, key=key)
+            rates.record(work.store, "evaluation", len(pending), seconds)
     work.store.set_head("eval_report", work.tau, key)
-    return result(key, is_new, not is_new, report=dg.MetadataValue.path(page))
+    metrics = json.loads(page.with_suffix(".json").read_bytes())["metrics"].values()
+    links = {"report": dg.MetadataValue.url(report_url(work.project, key)), "page": dg.MetadataValue.path(page)}
+    return result(key, is_new, not is_new, **links, **{metric["label"]: metric["value"] for metric in metrics})

@@ -19,7 +19,7 @@ from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import COMPARISONS
 
 _VERSION = 1
-_SIGNATURE_LEVELS = 6  # the most that any value of two copies' signatures differs by
+SIGNATURE_LEVELS = 6  # the most that any value of two copies' signatures differs by
 _CANDIDATES = 16  # for each picture, so that a thousand mock-ups of one photo cost no more than a thousand others
 _PROPORTIONS = 0.02
 _DETAIL = 64  # the longer side of the pictures that are compared in detail
@@ -36,7 +36,7 @@ def _candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:
     tree, pairs = KDTree(signatures), set()
     for start in range(0, len(pictures), 4096):
         _, near = tree.query(
-            signatures[start : start + 4096], _CANDIDATES + 1, p=np.inf, distance_upper_bound=_SIGNATURE_LEVELS + 0.5
+            signatures[start : start + 4096], _CANDIDATES + 1, p=np.inf, distance_upper_bound=SIGNATURE_LEVELS + 0.5
         )
         for row, column in zip(*np.nonzero(near < len(pictures)), strict=True):
             first, second = sorted((start + int(row), int(near[row, column])))

@@ -1,7 +1,7 @@
 """Reads each new or changed file once: its hash, its size, a tiny thumbnail, and whether it can be used at all."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ PICTURE, MASK = "picture", "mask"  # what a file is read as; a label map is read
 SIGNATURE_SIZE = (4, 6)
 
 _VERSION = 1
-_COMMIT_EVERY = 20_000
+_COMMIT_EVERY = 5000
 _CHUNK = 32
 _MOST_THREADS = 16  # each may hold one fully decoded picture
 
@@ -57,7 +57,7 @@ def load_labels(data: bytes, read_as: str) -> Image.Image:
     return load_mask(data) if read_as == MASK else load_label_map(data, len(SCHEMES[read_as]))
 
 
-def _examine(location: str, read_as: str) -> Fingerprint | str:
+def examine(location: str, read_as: str) -> Fingerprint | str:
     try:
         data = read_bytes(location)
         if not data:
@@ -76,37 +76,40 @@ def _examine_all(readings: list[Reading]) -> Iterator[Fingerprint | str]:
     chunks = (readings[start : start + _CHUNK] for start in range(0, len(readings), _CHUNK))
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     try:
-        for results in pool.map(lambda chunk: [_examine(*reading) for reading in chunk], chunks):
+        for results in pool.map(lambda chunk: [examine(*reading) for reading in chunk], chunks):
             yield from results
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def fingerprint(store: Store, readings: Iterable[Reading]) -> dict[Reading, Fingerprint | str]:
-    """For each file, its fingerprint or why it cannot be used. Failures are not remembered, so they are tried again."""
-    known = {
-        key: Fingerprint(*rest) for key, *rest in store.read(FINGERPRINTS, ["key", *Fingerprint._fields]).iter_rows()
-    }
-    results: dict[Reading, Fingerprint | str] = {}
-    new: dict[Reading, str] = {}
-    for reading in readings:
-        try:
-            key = bytes_key(f"{_VERSION}/{reading}/{stamp_of(reading[0])}".encode())
-        except UnreadableImage as error:
-            results[reading] = str(error)
-            continue
-        if key in known:
-            results[reading] = known[key]
-        else:
-            new[reading] = key
-    rows = []
-    examined = tqdm(_examine_all(list(new)), "reading files", len(new), unit="file", delay=1)
-    for result, (reading, key) in zip(examined, new.items(), strict=True):
-        results[reading] = result
+def stamped_key(reading: Reading) -> str:
+    try:
+        stamp = stamp_of(reading[0])
+    except UnreadableImage as error:
+        stamp = str(error)
+    return bytes_key(f"{_VERSION}/{reading}/{stamp}".encode())
+
+
+def read_new_files(store: Store, keys: Mapping[Reading, str]) -> dict[Reading, str]:
+    """Stores their fingerprints, and returns why the others cannot be used. Those are tried again next time."""
+    known = {*store.read(FINGERPRINTS, ["key"])["key"]}
+    new = [reading for reading, key in keys.items() if key not in known]
+    problems, rows = {}, []
+    for result, reading in zip(
+        tqdm(_examine_all(new), "reading files", len(new), unit="file", delay=1), new, strict=True
+    ):
         if isinstance(result, Fingerprint):
-            rows.append({"key": key, **result._asdict()})
+            rows.append({"key": keys[reading], **result._asdict()})
+        else:
+            problems[reading] = result
         if len(rows) == _COMMIT_EVERY:
             store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
             rows = []
     store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
-    return results
+    return problems
+
+
+def stored_fingerprints(store: Store, keys: Mapping[Reading, str]) -> dict[Reading, Fingerprint]:
+    readings = {key: reading for reading, key in keys.items()}
+    rows = store.read(FINGERPRINTS, ["key", *Fingerprint._fields]).iter_rows()
+    return {readings[key]: Fingerprint(*rest) for key, *rest in rows if key in readings}

@@ -3,69 +3,47 @@
 Copies and leaks cross shards and sources, so this always looks at the whole corpus. It reads only changed files.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.accounts import HEAD
 from bootcomp_pipeline.corpus.duplicates import best_copies
-from bootcomp_pipeline.corpus.fingerprints import MASK, PICTURE, Fingerprint, Reading, fingerprint
-from bootcomp_pipeline.corpus.screening import Readings, readings_of, screen
+from bootcomp_pipeline.corpus.fingerprints import (
+    MASK,
+    PICTURE,
+    Fingerprint,
+    Reading,
+    read_new_files,
+    stored_fingerprints,
+)
+from bootcomp_pipeline.corpus.scanning import scan
+from bootcomp_pipeline.corpus.screening import Readings, screen
 from bootcomp_pipeline.corpus.splits import Ties, assign_splits
+from bootcomp_pipeline.corpus.tombstones import forgotten_among
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.sources.listing import Entry, Listing, Rejection
 from bootcomp_pipeline.sources.locations import location_of
-from bootcomp_pipeline.sources.reading import read_source
-from bootcomp_pipeline.sources.world import world_catalogue
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame
 
-_VERSION = 1
-
-
-def list_sources(project: Project) -> list[Listing]:
-    paths: list[Path] = (
-        [world_catalogue(project)] if project.has_drawn_world else [*map(project.path, project.settings.sources)]
-    )
-    if not paths:
-        raise BootCompError(
-            "The project has no sources.\nAdd a folder of photos or a catalogue with `bootcomp add PATH`."
-        )
-    return [read_source(path) for path in dict.fromkeys(paths)]
-
 
 def ingest(project: Project) -> None:
-    store, settings = project.store, project.settings
+    store = project.store
     with store.lock("ingest"):
-        listings = list_sources(project)
-        wanted = dict.fromkeys(each for listing in listings for entry in listing.entries for each in readings_of(entry))
-        readings = fingerprint(store, wanted)
-        state = key_of(
-            _VERSION, _digest(listings, readings), settings.corpus.test_share, settings.categories.model_dump()
-        )
-        if store.head(HEAD) == state:
+        found = scan(project)
+        problems = read_new_files(store, found.keys)
+        if store.head(HEAD) == (state := f"{found.digest}/{key_of(sorted(problems))}"):
             return
-        corpus = _Corpus(project, listings, readings)
-        store.set_head(HEAD, None, "")  # the three tables are not yet of one state
-        store.replace(tables.FILES, frame(tables.FILES, list(corpus.files())))
+        corpus = _Corpus(project, found.listings, {**stored_fingerprints(store, found.keys), **problems})
+        store.set_head(HEAD, None, None)  # the three tables are not yet of one state
+        store.replace(tables.FILES, frame(tables.FILES, corpus.files()))
         store.replace(tables.LISTED_PAIRS, frame(tables.LISTED_PAIRS, corpus.pairs()))
-        store.replace(tables.PHOTOS, frame(tables.PHOTOS, list(corpus.photos())))
+        store.replace(tables.PHOTOS, frame(tables.PHOTOS, corpus.photos()))
         store.set_head(HEAD, None, state)
-
-
-def _digest(listings: list[Listing], readings: Readings) -> str:
-    digest = hashlib.sha256()
-    for listing in listings:
-        for part in (listing.path, *listing.entries, *sorted(map(repr, listing.rejections)), *sorted(listing.files)):
-            digest.update(repr(part).encode())
-    for reading in sorted(readings):
-        digest.update(repr(readings[reading]).encode())
-    return digest.hexdigest()
 
 
 class _Corpus:
@@ -73,6 +51,10 @@ class _Corpus:
         self._vocabulary = Vocabulary(project.settings.categories)
         self._prints: Mapping[Reading, Fingerprint] = {k: v for k, v in readings.items() if isinstance(v, Fingerprint)}
         self._listings = [self._screened(listing, readings) for listing in listings]
+        photos = {entry.photo: self._prints[entry.photo, PICTURE] for each in self._listings for entry in each.entries}
+        self._forgotten = forgotten_among(project.store, photos)
+        for listing in self._listings:
+            listing.entries = [entry for entry in listing.entries if entry.photo not in self._forgotten]
         entries = [entry for listing in self._listings for entry in listing.entries]
         self._best_photo = self._best(project, {entry.photo for entry in entries})
         self._best_product = self._best(project, {entry.product for entry in entries if entry.product})
@@ -158,6 +140,7 @@ class _Corpus:
             outcomes: dict[str, tuple[str, str, str | None]] = dict.fromkeys(
                 listing.files, ("other", tables.NOT_APPLICABLE, None)
             )
+            outcomes |= dict.fromkeys(self._forgotten & listing.files, ("other", tables.NOT_APPLICABLE, "forgotten"))
             for rejection in reversed(listing.rejections):
                 outcomes[rejection.location] = rejection.role, tables.REJECTED, rejection.reason
             for entry in listing.entries:

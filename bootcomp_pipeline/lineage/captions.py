@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from bootcomp_models.keys import key_of
+from bootcomp_models.keys import bytes_key, key_of
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.sets import load_set
 from bootcomp_pipeline.lineage.stage import Stage
@@ -17,12 +17,8 @@ class Captions(Stage):
 
     def __init__(self, weights: Weights, tau: str) -> None:
         super().__init__(weights)
-        self._tau = tau
+        self.tau = tau
         self.training_set = self.store.required_head(filtering.ASSET, tau)
-
-    @property
-    def tau(self) -> str:
-        return self._tau
 
     def list_inputs(self) -> pl.DataFrame:
         kept = load_set(self.store, tables.TRAINING_SETS, self.training_set).select(key="photo")
@@ -31,8 +27,10 @@ class Captions(Stage):
             raise not_made(filtering.ASSET, self.tau, "lists photos that are no longer training photos")
         written = ""
         if photos["caption"].has_nulls():
-            written = self.recipe(self.weights.of("models.captioner"), self.settings.corpus.caption_instruction)
-        recipes = [written if caption is None else self.recipe("source", caption) for caption in photos["caption"]]
+            written = self.recipe(
+                captioner=self.weights.of("models.captioner"), instruction=self.settings.corpus.caption_instruction
+            )
+        recipes = [written if caption is None else bytes_key(caption.encode()) for caption in photos["caption"]]
         return photos.select("path", "caption", input="key", recipe=pl.Series(recipes, dtype=pl.String))
 
     def copy_own_captions(self) -> None:
@@ -40,3 +38,4 @@ class Captions(Stage):
         own = self.pending().drop_nulls("caption")
         keys = pl.Series([key_of(*job) for job in own.select("recipe", "input").iter_rows()], dtype=pl.String)
         self.store.write(self.table, own.with_columns(key=keys, author=pl.lit("source")))
+        self.reload()

@@ -13,13 +13,13 @@ from bootcomp_models.keys import key_of, seed_of
 from bootcomp_models.prompts import outfit_prompt
 from bootcomp_pipeline.corpus.accounts import require_corpus
 from bootcomp_pipeline.lineage import filtering
-from bootcomp_pipeline.lineage.garments import Garments
+from bootcomp_pipeline.lineage.garments import Garments, Scores
 from bootcomp_pipeline.lineage.pairs import Classifications
-from bootcomp_pipeline.lineage.sets import load_set
+from bootcomp_pipeline.lineage.sets import column_key, load_set
 from bootcomp_pipeline.lineage.stage import Stage
 from bootcomp_pipeline.settings import INCEPTION
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import frame
+from bootcomp_pipeline.store.store import frame, not_made
 from bootcomp_pipeline.weights import Weights
 
 _REPORT_VERSION = 1
@@ -81,8 +81,13 @@ class People(Stage):
 
     def list_inputs(self) -> pl.DataFrame:
         weights = self.weights
-        generator = weights.backbone(weights.generator), weights.identity(weights.generator, ["unet"])
-        recipe = self.recipe(self.encoder, generator, asdict(weights.composer_sampling()), self.settings.corpus.fit)
+        generator = {
+            "backbone": weights.backbone(weights.generator),
+            "generator": weights.identity(weights.generator, ["unet"]),
+        }
+        recipe = self.recipe(
+            encoder=self.encoder, **generator, **asdict(weights.composer_sampling()), fit=self.settings.corpus.fit
+        )
         outfits = load_set(self.store, tables.OUTFITS, self.outfits).drop("key", "set").rename({"outfit": "input"})
         return outfits.with_columns(recipe=pl.lit(recipe), encoder=pl.lit(self.encoder))
 
@@ -93,10 +98,12 @@ def real_photos(weights: Weights) -> list[str]:
     return photos["key"].sort().head(weights.project.settings.evaluation.real_photos).to_list()
 
 
-def report_key(people: People, tau: str) -> str:
+def report_key(people: People, scores: Scores, tau: str) -> str:
     weights, evaluation = people.weights, people.settings.evaluation
     fid_model = INCEPTION if evaluation.fid_model == INCEPTION else weights.of("evaluation.fid_model")
     judges = weights.of("evaluation.dino_model"), fid_model, evaluation.feature_size, weights.of("models.parser")
-    judged = filtering.verdicts(weights, tau).select("references", "worst").rows()
+    judged = [column_key(column) for column in filtering.verdicts(scores, tau).select("references", "worst")]
+    if people.inputs.is_empty():
+        raise not_made("eval_set")
     made = people.inputs["recipe"][0], people.outfits
     return key_of(_REPORT_VERSION, tau, made, judges, real_photos(weights), judged, weights.scorer_name)

@@ -29,10 +29,10 @@ def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
     return photos.with_columns(kept=passes)
 
 
-def verdicts(weights: Weights, tau: str) -> pl.DataFrame:
+def verdicts(scores: Scores, tau: str) -> pl.DataFrame:
     """The training photos that have any garment, judged."""
-    training = weights.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TRAIN)
-    scored = Scores(weights).by_segment().join(training, left_on="photo", right_on="key", how="semi")
+    training = scores.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TRAIN)
+    scored = scores.by_segment().join(training, left_on="photo", right_on="key", how="semi")
     return judge(scored, parse_tau(tau))
 
 

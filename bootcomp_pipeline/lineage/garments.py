@@ -12,6 +12,7 @@ from bootcomp_models.hub import Model
 from bootcomp_pipeline.lineage.stage import Stage
 from bootcomp_pipeline.sources.schemes import SCHEMES
 from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import not_made
 from bootcomp_pipeline.weights import Weights
 
 PARSER = "parser"
@@ -34,7 +35,14 @@ class Segments(Stage):
     def _recipe(self, scheme: str) -> str:
         size, corpus = self.settings.decomposition.sampling, self.settings.corpus
         parser = self.weights.of("models.parser") if scheme == PARSER else None
-        return self.recipe(self.label_ids(scheme), parser, size.height, size.width, corpus.fit, corpus.least_area)
+        return self.recipe(
+            labels=self.label_ids(scheme),
+            parser=parser,
+            height=size.height,
+            width=size.width,
+            fit=corpus.fit,
+            least_area=corpus.least_area,
+        )
 
     def list_inputs(self) -> pl.DataFrame:
         labels, file = pl.col("labels"), pl.element().struct
@@ -67,8 +75,13 @@ class Garments(Stage):
     def decomposer(self) -> str:
         """The key of the given decomposer, or else of the one that was last trained."""
         if given := self.weights.named("models.decomposer"):
-            return self.weights.identity(given, [checkpoint.DECOMPOSER])
-        return self.store.required_head("decomposition_model")
+            folder = given.locate([checkpoint.DECOMPOSER], download=self.weights.download).resolve()
+            is_pinned = folder == self.project.model_folder(folder.name).resolve()  # it keeps its key, and its garments
+            return folder.name if is_pinned else self.weights.identity(given, [checkpoint.DECOMPOSER])
+        key = self.store.required_head("decomposition_model")
+        if not (self.project.model_folder(key) / checkpoint.DECOMPOSER).exists():  # it was a given one, until now
+            raise not_made("decomposition_model")
+        return key
 
     @cached_property
     def _is_asked(self) -> pl.Expr:
@@ -77,7 +90,7 @@ class Garments(Stage):
 
     def list_inputs(self) -> pl.DataFrame:
         sampling, backbone = self.weights.decomposer_sampling(), self.weights.backbone(self.weights.base)
-        recipe = self.recipe(self.decomposer, backbone, asdict(sampling), self.settings.seed)
+        recipe = self.recipe(decomposer=self.decomposer, backbone=backbone, **asdict(sampling), seed=self.settings.seed)
         asked = self.segments.rows().filter(self._is_asked)
         return asked.select("photo", "category", input="key").with_columns(
             recipe=pl.lit(recipe), decomposer=pl.lit(self.decomposer)
@@ -91,7 +104,9 @@ class Garments(Stage):
 
     def has_other_embeddings(self) -> bool:
         """Whether stored garments, current or not, were embedded by another model. The table has room for one."""
-        return bool({*self.store.read(self.table, ["embedder"])["embedder"]} - {self.weights.of("models.embedder")})
+        return bool(
+            {*self.store.read(self.table, ["embedder"])["embedder"].unique()} - {self.weights.of("models.embedder")}
+        )
 
 
 class Scores(Stage):
@@ -104,7 +119,12 @@ class Scores(Stage):
 
     def list_inputs(self) -> pl.DataFrame:
         garments = self.garments.rows().select("photo", segment="input", input="key")
-        return garments.with_columns(recipe=pl.lit(self.recipe(self.weights.scorer())))
+        return garments.with_columns(recipe=pl.lit(self.recipe(scorer=self.weights.scorer())))
+
+    def scored_garments(self) -> pl.DataFrame:
+        """The current garments, with their distance if they have one yet."""
+        garments = self.garments.rows().select("key", "photo", "category", "decomposer", "seed", segment="input")
+        return garments.join(self.rows().select("scorer", "distance", key="input"), on="key", how="left")
 
     def by_segment(self) -> pl.DataFrame:
         """Each segment that was asked for, with its garment and distance; both are null if either was rejected."""

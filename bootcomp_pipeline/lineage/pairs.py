@@ -1,8 +1,10 @@
 """Pairs of a person and a real product photo, each with one category."""
 
+from functools import cached_property
+
 import polars as pl
 
-from bootcomp_models.keys import key_of
+from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.stage import Stage
 from bootcomp_pipeline.settings import OTHER
@@ -21,7 +23,9 @@ class Classifications(Stage):
         vocabulary = Vocabulary(self.settings.categories)
         unsure = self.store.read(tables.LISTED_PAIRS).filter(pl.col("choices").list.len() > 1)
         recipes = {
-            choices: self.recipe(self.weights.of("models.classifier"), vocabulary.labels(choices.split("\n")))
+            choices: self.recipe(
+                classifier=self.weights.of("models.classifier"), labels=vocabulary.labels(choices.split("\n"))
+            )
             for choices in unsure.select(_CHOICES).to_series().unique()
         }
         return unsure.with_columns(recipe=_CHOICES.replace_strict(recipes, return_dtype=pl.String), input="product")
@@ -33,9 +37,32 @@ class Classifications(Stage):
         named = sure.with_columns(category=pl.col("choices").list.first()).filter(pl.col("category") != OTHER)
         classified = self.inputs.join(self.rows(), on=["recipe", "input"])
         pairs = pl.concat([named.select(columns), classified.select(columns)])
-        keys = [key_of(*pair) for pair in pairs.select("photo", "product", "category").iter_rows()]
+        keys = [
+            bytes_key(text.encode()) for text in pairs.select(pl.concat_str("photo", "product", "category")).to_series()
+        ]
         return pairs.with_columns(key=pl.Series(keys, dtype=pl.String)).sort("key")
 
     def complete_pairs(self) -> pl.DataFrame:
         self.complete_rows()
         return self.pairs()
+
+
+class Products(Stage):
+    """The embedding of each real product photo, for search."""
+
+    asset = "single_pair_corpus"
+    table = tables.PRODUCTS
+
+    @cached_property
+    def classifications(self) -> Classifications:
+        return Classifications(self.weights)
+
+    def list_inputs(self) -> pl.DataFrame:
+        pairs = self.classifications.pairs()
+        recipe = self.recipe(embedder=self.weights.of("models.embedder")) if len(pairs) else ""
+        return pairs.select("photo", "path", "category", input="product").with_columns(recipe=pl.lit(recipe))
+
+    def drop_other_embeddings(self) -> None:
+        """The table has room for one embedder's, since their lengths differ."""
+        if len(self.inputs) and {*self.store.read(self.table, ["recipe"])["recipe"]} - self.recipes.keys():
+            self.store.drop(self.table)

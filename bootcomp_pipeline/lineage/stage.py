@@ -5,15 +5,14 @@ input is pending until it has a row or an outcome. So a change upstream selects 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.store.store import not_made
-from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, REJECTED, Table
+from bootcomp_pipeline.store.store import frame, not_made
+from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, Table
 from bootcomp_pipeline.weights import Weights
 
 JOB = ["recipe", "input"]
@@ -23,23 +22,28 @@ def shard_keys(count: int) -> list[str]:
     return [f"{shard:04}" for shard in range(count)]
 
 
-def in_shards(photo_column: str, shards: Collection[str] | None, count: int) -> pl.Expr:
+def shard_of(photo_column: str, count: int) -> pl.Expr:
     """A photo's shard follows from its key, so a new photo changes one shard."""
-    if shards is None:
-        return pl.lit(True)
-    return (pl.col(photo_column).str.head(8).str.to_integer(base=16) % count).is_in([int(shard) for shard in shards])
+    return (
+        (pl.col(photo_column).str.head(8).str.to_integer(base=16) % count).cast(pl.String).str.zfill(4).alias("shard")
+    )
 
 
 class Stage(ABC):
+    """A snapshot: it reads the store once, and again after `reload`."""
+
     asset: ClassVar[str]
     table: ClassVar[Table]
     version: ClassVar[int] = 1  # raise it when the same inputs should give other rows
+    tau: str | None = None
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
         self.project = weights.project
         self.settings = weights.project.settings
         self.store = weights.project.store
+        self.recipes: dict[str, dict[str, Any]] = {}
+        self._snapshot: tuple[pl.DataFrame, pl.DataFrame] | None = None
 
     @abstractmethod
     def list_inputs(self) -> pl.DataFrame:
@@ -49,28 +53,57 @@ class Stage(ABC):
     def inputs(self) -> pl.DataFrame:
         return self.list_inputs()
 
-    def recipe(self, *ingredients: object) -> str:
-        return key_of(self.table.name, self.version, *ingredients)
+    def recipe(self, **ingredients: object) -> str:
+        recipe = {"stage": self.table.name, "version": self.version, **ingredients}
+        self.recipes[key := key_of(recipe)] = recipe
+        return key
+
+    def reload(self) -> None:
+        self._snapshot = None
+
+    def _rows_and_lacking(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        if self._snapshot is None:
+            stored, inputs, on = self.store.read(self.table), self.inputs, JOB
+            if len(inputs) and (inputs["recipe"] == inputs["recipe"][0]).all():  # then the joins are twice as fast
+                stored, on = stored.filter(recipe=inputs["recipe"][0]), ["input"]
+            rows = stored.join(inputs, on=on, how="semi")
+            self._snapshot = rows, inputs.join(rows, on=on, how="anti")
+        return self._snapshot
 
     def rows(self) -> pl.DataFrame:
-        return self.store.read(self.table).join(self.inputs, on=JOB, how="semi")
+        return self._rows_and_lacking()[0]
 
     def outcomes(self) -> pl.DataFrame:
         """Of the current inputs that have no rows."""
-        outcomes = self.store.read(OUTCOMES).join(self.inputs, on=JOB, how="semi")
-        return outcomes.join(self.store.read(self.table, JOB), on=JOB, how="anti") if len(outcomes) else outcomes
+        lacking = self._rows_and_lacking()[1]
+        return self.store.read(OUTCOMES).join(lacking, on=JOB, how="semi") if len(lacking) else frame(OUTCOMES)
 
     def pending(self) -> pl.DataFrame:
         """A rejected input stays pending, since its cause, such as an unreadable disk, may have passed."""
-        empty = self.outcomes().filter(outcome=NOTHING_FOUND)
-        return self.inputs.join(self.store.read(self.table, JOB), on=JOB, how="anti").join(empty, on=JOB, how="anti")
+        return self._rows_and_lacking()[1].join(self.outcomes().filter(outcome=NOTHING_FOUND), on=JOB, how="anti")
+
+    def untried(self) -> pl.DataFrame:
+        return self._rows_and_lacking()[1].join(self.outcomes(), on=JOB, how="anti").unique(JOB)
+
+    @property
+    def failure_head(self) -> str:
+        """Holds the shards whose worker kept failing."""
+        return f"failed/{self.table.name}"
+
+    def holdup(self) -> str | None:
+        """What is left to do, in words."""
+        if (untried := self.untried()).is_empty():
+            return None
+        text = f"has {len(untried)} inputs left to compute"
+        if "photo" not in untried.columns:
+            return text
+        shards = untried.select(shard_of("photo", self.settings.corpus.shards)).to_series().unique().sort()
+        if failed := [shard for shard in (self.store.head(self.failure_head) or "").split() if shard in shards]:
+            return f"{text}: shard {' and '.join(failed)} failed, and failed again when retried"
+        return f"{text}, in shard {', '.join(shards)}" if len(shards) <= 4 else f"{text}, in {len(shards)} shards"
 
     def complete_rows(self) -> pl.DataFrame:
         """The rows, provided that every input has been tried."""
-        if untried := len(self.pending().join(self.outcomes().filter(outcome=REJECTED), on=JOB, how="anti")):
-            raise not_made(self.asset, self.tau, f"has {untried} inputs left to compute")
+        if holdup := self.holdup():
+            raise not_made(self.asset, self.tau, holdup)
         return self.rows()
-
-    @property
-    def tau(self) -> str | None:
-        return None

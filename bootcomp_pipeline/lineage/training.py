@@ -1,6 +1,5 @@
 """What each model is trained on and from. A model's key is the hash of that, so nothing trains twice."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_models.settings import Sampling, Training
 from bootcomp_pipeline.corpus.accounts import require_corpus
+from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.garments import Segments
 from bootcomp_pipeline.lineage.pairs import Classifications
@@ -45,7 +45,8 @@ class Plan:
 
     def record(self, project: Project) -> None:
         row = {"key": self.key, "part": self.part, "training_set": self.recipe["training_set"]}
-        project.store.write(tables.MODELS, frame(tables.MODELS, [{**row, "recipe": json.dumps(self.recipe)}]))
+        project.store.write(tables.MODELS, frame(tables.MODELS, [row]))
+        recipes.record(project.store, {self.key: self.recipe})
 
 
 def _recipe(weights: Weights, training_set: str, sampling: Sampling, training: Training, **more: str) -> dict[str, Any]:
@@ -54,14 +55,14 @@ def _recipe(weights: Weights, training_set: str, sampling: Sampling, training: T
     return {"version": _VERSION, "training_set": training_set, **shape, "fit": fit, **training.outcome(), **more}
 
 
-def decomposer_examples(weights: Weights) -> tuple[pl.DataFrame, int]:
+def decomposer_examples(segments: Segments) -> tuple[pl.DataFrame, int]:
     """The decomposer's training set, and the number of pairs left out as their garment was not found worn."""
-    require_corpus(weights.project.store)
-    pairs = Classifications(weights).complete_pairs().filter(split=tables.TRAIN)
+    require_corpus(segments.store)
+    pairs = Classifications(segments.weights).complete_pairs().filter(split=tables.TRAIN)
     if pairs.is_empty():
         raise BootCompError(NO_DECOMPOSER)
-    segments = Segments(weights).complete_rows().select("photo", "category", segment="key")
-    matched = pairs.join(segments, on=["photo", "category"]).sort("key")
+    worn = segments.complete_rows().select("photo", "category", segment="key")
+    matched = pairs.join(worn, on=["photo", "category"]).sort("key")
     if matched.is_empty():
         raise BootCompError(
             f"None of the {len(pairs)} training pairs' photos has a segment of its product's category.\n"

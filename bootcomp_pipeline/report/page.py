@@ -17,7 +17,7 @@ from bootcomp_models.images import fit_image, load_image, png_bytes
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.evaluation import People
-from bootcomp_pipeline.lineage.garments import Garments
+from bootcomp_pipeline.lineage.garments import Garments, Scores
 from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.report.truth import Truth
 
@@ -83,7 +83,7 @@ def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFra
 
 def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], truth: Truth | None) -> None:
     project, sampling = people.project, people.settings.composition.sampling
-    judged = filtering.verdicts(people.weights, tau).sort("worst", nulls_last=True)
+    judged = filtering.verdicts(Scores(people.weights), tau).sort("worst", nulls_last=True)
     outfits = people.inputs.join(people.rows().select("input", person="key"), on="input").sort("input")
     report = {
         **_summary(people, tau, judged, outfits),
@@ -93,7 +93,10 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
 
     pictures = Pictures(project)
 
+    showing = {*(truth.photos[:_SHOWN] if truth else ())}  # so that `bootcomp forget` can find this page
+
     def picture(picture_key: str) -> Image.Image:
+        showing.add(picture_key)
         return pictures.load([picture_key], sampling.height, sampling.width)[0]
 
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
@@ -113,5 +116,7 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
     with written_aside(project.report_page(key).parent) as folder:
         folder.mkdir()
         (folder / "report.html").write_text(page, encoding="utf-8")
-        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        (folder / "report.json").write_text(
+            json.dumps({**report, "pictures": sorted(showing)}, indent=2) + "\n", encoding="utf-8"
+        )
         sheet.save(folder / "sheet.png")

@@ -33,6 +33,7 @@ from bootcomp_pipeline.weights import Weights
 @dataclass(frozen=True)
 class Truth:
     figures: dict[str, Any]
+    photos: list[str]  # the keys of the test photos that the outfits are from
     outfits: list[Outfit]
     trained: list[Image.Image]  # a person for each outfit
     untrained: list[Image.Image]
@@ -103,4 +104,9 @@ def against_truth(weights: Weights, composer: Composer) -> Truth:
         )
         for name, images in people.items()
     }
-    return Truth({"product_views": _product_views(weights, photos, backbone), "people": dressed}, outfits, **people)
+    return Truth(
+        {"product_views": _product_views(weights, photos, backbone), "people": dressed},
+        photos["key"].to_list(),
+        outfits,
+        **people,
+    )

@@ -71,11 +71,11 @@ def _product(product: str, locations: dict[str, str], metadata: Any, split: str 
     if not worn:
         yield from (Rejection(location, "product", "no picture shows it worn") for location in alone)
     for photo, facts in worn.items():
-        for packshot in [*alone] or [None]:
+        for packshot in [*alone] or [""]:
             yield Entry(
                 photo=photo,
-                product=packshot,
-                category=_text(alone.get(packshot or ""), "CATEGORY"),
+                product=packshot or None,
+                category=_text(alone.get(packshot), "CATEGORY"),
                 caption=_text(facts, "blip2_caption1"),
                 split=split_named(_text(facts, "SPLIT") or "") or split,
                 group=f"laion/{product}",

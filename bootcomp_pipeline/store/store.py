@@ -1,7 +1,10 @@
 """Validated, locked access to the tables. Each write is one LanceDB commit, so it is whole or absent."""
 
 import json
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,8 @@ import lancedb
 import polars as pl
 from filelock import FileLock
 from lancedb.expr import Expr, col
+from lancedb.index import IvfSq
+from pyarrow import RecordBatchReader
 
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.errors import BootCompError
@@ -17,14 +22,17 @@ from bootcomp_pipeline.store.tables import HEADS, Table
 FORMAT = 1
 
 _BULKY = ("image", "embedding")
+_FLAT_SEARCH_ROWS = 20_000
 
 
-def frame(table: Table, rows: Sequence[dict[str, Any]] = ()) -> pl.DataFrame:
-    """Rows with the table's columns and types."""
-    types = {name: column.dtype.type for name, column in table.columns.items() if column.dtype}
-    if "embedding" in table.columns:
-        types["embedding"] = pl.Array(pl.Float32, len(rows[0]["embedding"]) if rows else 1)
-    return pl.DataFrame(rows, schema={name: types[name] for name in table.columns})
+def frame(table: Table, rows: Iterable[dict[str, Any]] = ()) -> pl.DataFrame:
+    """Rows with the table's columns and types. A generator's rows are never all held as dictionaries."""
+    pieces, rest = list[pl.DataFrame](), iter(rows)
+    while (chunk := list(islice(rest, 2048))) or not pieces:
+        vector = pl.Array(pl.Float32, len(chunk[0].get("embedding", [0])) if chunk else 1)
+        types = {name: column.dtype.type if column.dtype else vector for name, column in table.columns.items()}
+        pieces.append(pl.DataFrame(chunk, schema=types))
+    return pl.concat(pieces)
 
 
 class Store:
@@ -42,19 +50,19 @@ class Store:
         """Held across processes, and released by the system if its holder dies."""
         return FileLock(self._data / "locks" / f"{name}.lock")
 
-    def _open(self, table: Table) -> Any:
+    def open(self, table: Table) -> Any:
         """A fresh handle, since an old one does not see other writers. None until the first write."""
         # A table's folder exists before its first commit does, and stays so if that writer is killed.
         committed = any((self._data / "lancedb" / f"{table.name}.lance" / "_versions").glob("*.manifest"))
         return self._database.open_table(table.name) if committed else None
 
     def _overwrite(self, table: Table, data: Any) -> None:
-        self._database.create_table(table.name, data, mode="create" if self._open(table) is None else "overwrite")
+        self._database.create_table(table.name, data, mode="create" if self.open(table) is None else "overwrite")
 
     def read(self, table: Table, columns: Sequence[str] | None = None, where: Expr | None = None) -> pl.DataFrame:
         """By default, all columns but images and embeddings."""
         columns = list(columns or (name for name in table.columns if name not in _BULKY))
-        if (handle := self._open(table)) is None:
+        if (handle := self.open(table)) is None:
             return frame(table).select(columns)
         query = handle.search().select(columns).limit(None)
         return pl.DataFrame((query if where is None else query.where(where)).to_arrow())
@@ -71,7 +79,7 @@ class Store:
         data = self._checked(table, rows)
         # Without the lock, two writers of one key would both insert it.
         with self.lock(f"table-{table.name}"):
-            if (handle := self._open(table)) is None:
+            if (handle := self.open(table)) is None:
                 self._overwrite(table, data)
             else:
                 handle.merge_insert("key").when_matched_update_all().when_not_matched_insert_all().execute(data)
@@ -83,9 +91,42 @@ class Store:
     def rewrite(self, table: Table, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
         """Replace the table by `change` of each of its batches, streamed. A column's type may change."""
         with self.lock(f"table-{table.name}"):
-            batches = self._open(table).search().limit(None).to_batches(batch_size=256)
+            batches = self.open(table).search().limit(None).to_batches(batch_size=256)
             changed = (self._checked(table, change(pl.DataFrame(batch))) for batch in batches)
-            self._overwrite(table, (batch for piece in changed for batch in piece.to_batches()))
+            if (first := next(changed, None)) is not None:
+                pieces = (batch for piece in chain([first], changed) for batch in piece.to_batches())
+                self._overwrite(table, RecordBatchReader.from_batches(first.schema, pieces))
+
+    def drop(self, table: Table) -> None:
+        with self.lock(f"table-{table.name}"):
+            if self.open(table) is not None:
+                self._database.drop_table(table.name)
+
+    def purge(self, table: Table, doomed: pl.Expr | None = None) -> None:
+        """Remove rows, and every older version of the table, from the disk.
+
+        A deleted row's bytes stay in its file, so the rows that remain are written anew.
+        """
+        if self.open(table) is None:
+            return
+        if doomed is not None and not self.read(table).filter(doomed).is_empty():
+            self.rewrite(table, lambda batch: batch.filter(~doomed))
+        # LanceDB warns that readers of old versions will fail, which is why callers first make sure to be alone.
+        with self.lock(f"table-{table.name}"), warnings.catch_warnings(action="ignore", category=UserWarning):
+            self.open(table).optimize(cleanup_older_than=timedelta(0), delete_unverified=True)
+        self.index_embeddings(table)
+
+    def index_embeddings(self, table: Table) -> None:
+        """Builds the vector index of a large table, and again once a tenth of its rows are newer than that."""
+        if "embedding" not in table.columns or (handle := self.open(table)) is None:
+            return
+        rows = handle.count_rows()
+        indexed = sum(handle.index_stats(index.name).num_indexed_rows for index in handle.list_indices())
+        if rows - indexed > max(_FLAT_SEARCH_ROWS, rows // 10):
+            # The default, product quantisation, finds only a quarter of the true neighbours.
+            config = IvfSq(distance_type="cosine", num_partitions=round(rows**0.5), sample_rate=64, max_iterations=15)
+            with self.lock(f"table-{table.name}"):
+                self.open(table).create_index("embedding", config=config, replace=True)
 
     @staticmethod
     def _checked(table: Table, rows: pl.DataFrame) -> Any:
@@ -95,8 +136,13 @@ class Store:
         """The key of what an asset last made."""
         return dict(self.read(HEADS).iter_rows()).get(_head_name(asset, tau))
 
-    def set_head(self, asset: str, tau: str | None, value: str) -> None:
-        if self.head(asset, tau) != value:
+    def set_head(self, asset: str, tau: str | None, value: str | None) -> None:
+        if self.head(asset, tau) == value:
+            return
+        if value is None:
+            with self.lock(f"table-{HEADS.name}"):
+                self.open(HEADS).delete(col("key") == _head_name(asset, tau))
+        else:
             self.write(HEADS, frame(HEADS, [{"key": _head_name(asset, tau), "value": value}]))
 
     def required_head(self, asset: str, tau: str | None = None) -> str:

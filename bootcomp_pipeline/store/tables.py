@@ -44,6 +44,8 @@ _PHOTO = _text("The photo's key")
 _CATEGORY = _text("A category of the project's vocabulary")
 _SPLIT = _one_of(TRAIN, TEST, HELD_OUT)
 _PNG = _column(pl.Binary, "PNG")
+_EMBEDDER = _text("Identity of the model that gave the embedding")
+_EMBEDDING = _column(None, "A unit vector, as long as the embedder makes it")
 LABEL_FILE = pl.Struct({"key": pl.String, "path": pl.String, "scheme": pl.String, "category": pl.String})
 
 # The corpus as it is now. These are rewritten when the sources change.
@@ -108,9 +110,10 @@ GARMENTS = _stage_table(
     decomposer=_text("The decomposer's key"),
     seed=_column(pl.Int64, "Of its noise"),
     image=_PNG,
-    embedder=_text("Identity of the model that gave the embedding"),
-    embedding=_column(None, "A unit vector, as long as the embedder makes it"),
+    embedder=_EMBEDDER,
+    embedding=_EMBEDDING,
 )
+PRODUCTS = _stage_table("products", "The product's key", embedder=_EMBEDDER, embedding=_EMBEDDING)
 SCORES = _stage_table(
     "scores",
     "The garment's key",
@@ -153,6 +156,14 @@ MODELS = _table(
     "Hash of the recipe; the weights are in data/models/KEY",
     part=_one_of("decomp", "comp"),
     training_set=_text("The set that it learns from"),
-    recipe=_text("JSON: the training set, settings and starting weights"),
+)
+RECIPES = _table(
+    "recipes", "A recipe's or a model's key, or an identity of weights", recipe=_text("JSON: what it stands for")
+)
+FORGOTTEN = _table(
+    "forgotten",
+    "The forgotten photo's key",
+    signature=_column(pl.Binary, "Its 4x6 thumbnail, by which new copies are known"),
+    spared=_column(_TEXTS, "Other photos with a like signature, which were there before and stay"),
 )
 HEADS = _table("heads", "An asset, and its tau if it has one", value=_text("The key of what it last made"))

@@ -20,6 +20,7 @@ from bootcomp_models.keys import key_of, seed_of
 from bootcomp_models.label_maps import orientation_of, turn_to_match
 from bootcomp_models.parser import Parser
 from bootcomp_models.pixels import to_tensor
+from bootcomp_models.provenance import generated_png
 from bootcomp_models.segments import Segment, cut_segments
 from bootcomp_pipeline.corpus.fingerprints import MASK, load_labels
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
@@ -34,6 +35,17 @@ if TYPE_CHECKING:
     from bootcomp_models.decomposer import Decomposer
 
 Row = dict[str, Any]
+
+
+def recipe_of(job: Row, kind: str, seed: int) -> Row:
+    """What a stored picture carries with it when it is taken out of the store."""
+    return {
+        "kind": kind,
+        "key": key_of(job["recipe"], job["input"]),
+        "recipe": job["recipe"],
+        "input": job["input"],
+        "seed": seed,
+    }
 
 
 class Computation(ABC):
@@ -148,6 +160,22 @@ class Embedding:
         return [{"embedder": self._identity, "embedding": each} for each in F.normalize(self._model(images)).tolist()]
 
 
+class EmbeddingProducts(Computation):
+    table = tables.PRODUCTS
+
+    @cached_property
+    def _embedding(self) -> Embedding:
+        return Embedding(self.weights, self.device)
+
+    def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
+        size = (
+            self.settings.decomposition.sampling
+        )  # the proportions of the generated views that they are compared with
+        return [
+            [row] for row in self._embedding([fit_image(each, size.height, size.width) for each in _originals(jobs)])
+        ]
+
+
 class Decomposing(Computation):
     table = tables.GARMENTS
     _loaded: "tuple[Decomposer, Embedding] | None" = None
@@ -174,7 +202,7 @@ class Decomposing(Computation):
         seeds = [seed_of(key_of(job["recipe"], job["input"])) for job in jobs]
         views = decomposer.draw(to_tensor(self.stored(tables.SEGMENTS, jobs)), [job["category"] for job in jobs], seeds)
         return [
-            [{**job, "seed": seed, "image": png_bytes(view), **embedded}]
+            [{**job, "seed": seed, "image": generated_png(view, recipe_of(job, "garment", seed)), **embedded}]
             for job, seed, view, embedded in zip(jobs, seeds, views, embedding(views), strict=True)
         ]
 
@@ -209,5 +237,5 @@ class Captioning(Computation):
         return [[{"author": author, "caption": caption}] for caption in self._captioner(_originals(jobs))]
 
 
-_KINDS: tuple[type[Computation], ...] = (Classifying, Parsing, Decomposing, Scoring, Captioning)
+_KINDS: tuple[type[Computation], ...] = (Classifying, EmbeddingProducts, Parsing, Decomposing, Scoring, Captioning)
 COMPUTATIONS = {kind.table.name: kind for kind in _KINDS}

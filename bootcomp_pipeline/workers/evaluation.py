@@ -7,8 +7,8 @@ import torch
 
 from bootcomp_models.composer import Composer, Outfit
 from bootcomp_models.hub import Model
-from bootcomp_models.images import png_bytes
 from bootcomp_models.keys import seed_of
+from bootcomp_models.provenance import generated_png
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.lineage.evaluation import People
 from bootcomp_pipeline.pictures import Pictures
@@ -17,7 +17,7 @@ from bootcomp_pipeline.report.page import write_report
 from bootcomp_pipeline.report.truth import against_truth
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
-from bootcomp_pipeline.workers.computations import Computation, Row
+from bootcomp_pipeline.workers.computations import Computation, Row, recipe_of
 from bootcomp_pipeline.workers.rows import compute_rows
 from bootcomp_pipeline.workers.task import Task
 
@@ -47,7 +47,10 @@ class Composing(Computation):
             for job in jobs
         ]
         people = self.composer(outfits)
-        return [[{"encoder": job["encoder"], "image": png_bytes(each)}] for job, each in zip(jobs, people, strict=True)]
+        return [
+            [{"encoder": job["encoder"], "image": generated_png(person, recipe_of(job, "person", outfit.seed))}]
+            for job, outfit, person in zip(jobs, outfits, people, strict=True)
+        ]
 
 
 def run(task: Task) -> None:

@@ -25,6 +25,10 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": 
 warnings.filterwarnings("ignore", message=".*expected_writer_count.*", category=dg.PreviewWarning)
 
 
+class WorkerCrashed(BootCompError):
+    """A worker ended without saying why, so trying again may help."""
+
+
 def visible_gpus() -> int:
     """Counted without importing torch."""
     if not (tool := shutil.which("nvidia-smi")):
@@ -83,7 +87,7 @@ def launch(context: dg.AssetExecutionContext, task: Task) -> dict[str, Any]:
         if failure_file(folder).exists():
             raise BootCompError(failure_file(folder).read_text(encoding="utf-8"))
         if status or not pipes.get_custom_messages():
-            raise BootCompError(
+            raise WorkerCrashed(
                 f"The {task.job} worker stopped unexpectedly, with status {status}; its output is above.\n"
                 "Its finished work is kept, so running again continues from there."
             )

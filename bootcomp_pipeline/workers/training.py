@@ -49,9 +49,9 @@ def run(task: Task) -> None:
     encodings = key_of(weights.backbone(objective.backbone.base), height, width, project.settings.corpus.fit)
     folders = Folders(
         checkpoint=project.model_folder(key),
-        progress=project.data / "training" / key,
-        encodings=project.data / "cache" / "encodings" / encodings,
-        tensorboard=project.data / "tensorboard" / f"{part}-{key[:12]}",
+        progress=project.progress_folder(key),
+        encodings=project.encodings / encodings,
+        tensorboard=project.tensorboard_folder(part, key),
     )
     train(
         accelerator, objective, examples, partial(Pictures(project).load, height=height, width=width), training, folders

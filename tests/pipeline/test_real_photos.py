@@ -12,6 +12,7 @@ from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.settings import Categories
 from bootcomp_pipeline.store import tables
 from tests.commands import bootcomp, init, report_of
+from tests.shops import Shop, workers_in_process
 
 CLOTHES = re.compile(r"shirt|top\b|blouse|sweat|dress|jacket|pants|jeans|skirt|shorts|leotard|suit|sleeve|bra\b")
 
@@ -60,3 +61,20 @@ def test_products_with_no_category_are_classed_as_upper_garments(viton):
     labels = vocabulary.labels(vocabulary.choices(None))
     words = Classifier("google/siglip-base-patch16-224", "cpu")(products, [list(labels)] * len(products))
     assert [labels[word] for word in words].count("upper garment") >= 17
+
+
+def test_a_worn_top_finds_its_own_product_with_siglip(project):
+    shop = Shop(project.root)
+    shop.set(
+        "models.embedder=google/siglip-base-patch16-224",
+        "decomposition.sampling.height=512",
+        "decomposition.sampling.width=384",
+    )
+    with workers_in_process():
+        shop.run("single_pair_corpus")
+        shop.run("parsed_segments")
+    library = shop.library
+    tops = library.segments().filter(category="upper garment")
+    found = [library.search(key, kind="real", limit=1)["photo"][0] for key in tops["key"]]
+    assert len(tops) == 19
+    assert sum(hit == photo for hit, photo in zip(found, tops["photo"], strict=True)) >= 16

@@ -1,29 +1,21 @@
 """The whole graph on the smoke preset. The tests share one project, and run in order."""
 
 import json
-import os
 import shutil
-import signal
-import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager
-from urllib.error import URLError
 from urllib.request import Request, urlopen
 
 import dagster as dg
 import lancedb
 import numpy as np
 import polars as pl
-import psutil
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from bootcomp_models import Composer, Decomposer
 from bootcomp_models.settings import RELEASED_COMPOSER
-from tests.commands import bootcomp, computed, init, refusal, report_of, shell
+from tests.commands import bootcomp, computed, free_port, init, refusal, report_of, serving, shell
 
 MATERIALIZE = "source env.sh && dagster asset materialize --select composition_encoder"
 GRAPH = {
@@ -44,7 +36,7 @@ GRAPH = {
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    return init(tmp_path_factory.mktemp("smoke") / "my project")
+    return init(tmp_path_factory.mktemp("smoke") / "my project", automation__report_port=free_port())
 
 
 @pytest.fixture(scope="module")
@@ -55,14 +47,6 @@ def captioned(project):
 @pytest.fixture(scope="module")
 def finished(project, captioned):
     return bootcomp(project, "run")
-
-
-@pytest.fixture(scope="module")
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1800, "height": 1000})
 
 
 def table(project, name):
@@ -165,29 +149,6 @@ def test_the_report_shows_its_pictures_with_no_other_file(project, finished, pag
     expect(page.locator("#outfits .person").first).to_be_visible()
     expect(page.locator("#metrics")).to_contain_text("FID (DINOv2-small)")
     expect(page.locator("#truth")).to_contain_text("untrained")
-
-
-@contextmanager
-def serving(project, command):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    server = subprocess.Popen(
-        ["bash", "-c", f"source env.sh && exec {command} --port {port}"], cwd=project, start_new_session=True
-    )
-    try:
-        for _ in range(240):
-            try:
-                urlopen(f"http://127.0.0.1:{port}/server_info").close()
-                break
-            except URLError:
-                assert server.poll() is None
-                time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}", psutil.Process(server.pid)
-    finally:
-        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
-            os.kill(process.pid, signal.SIGKILL) if psutil.pid_exists(process.pid) else None
-        server.wait()
 
 
 def test_dagster_dev_shows_the_graph(project, finished, page):

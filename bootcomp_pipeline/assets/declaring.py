@@ -1,0 +1,71 @@
+"""Turns an asset's body into its Dagster definition: partitions, the device pool, and how a mistake fails a step."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline import taus
+from bootcomp_pipeline.assets.work import ProjectResource, Work
+from bootcomp_pipeline.lineage.graph import GRAPH
+from bootcomp_pipeline.lineage.stage import shard_keys
+from bootcomp_pipeline.store.tables import Table
+
+warnings.filterwarnings("ignore", message=".*`backfill_policy`.*", category=dg.BetaWarning)  # nothing a user can act on
+
+POOL = "devices"
+TAUS = dg.DynamicPartitionsDefinition(name=taus.PARTITIONS)
+
+Body = Callable[[Work], dg.MaterializeResult]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """An asset that waits to be told the project's number of shards."""
+
+    body: Body
+    table: Table | None
+    devices: bool
+
+    def define(self, shards: int) -> dg.AssetsDefinition:
+        node = GRAPH[name := self.body.__name__]
+
+        def compute(context: dg.AssetExecutionContext, project: ProjectResource) -> dg.MaterializeResult:
+            try:
+                return self.body(Work(context, project.open(), shards if node.by == "shard" else None))
+            except BootCompError as error:
+                raise dg.Failure(str(error), allow_retries=False) from None
+
+        options: dict[str, Any] = {"group_name": node.group, "pool": POOL if self.devices else None}
+        if node.by == "shard":
+            # One run for a whole backfill means one model load for all its shards.
+            options["partitions_def"] = dg.StaticPartitionsDefinition(shard_keys(shards))
+            options["backfill_policy"] = dg.BackfillPolicy.single_run()
+        elif node.by == "tau":
+            options["partitions_def"] = TAUS
+        if self.table is not None:
+            columns = [
+                dg.TableColumn(column_name, str(column.dtype or "Array(Float32)"), column.description)
+                for column_name, column in self.table.columns.items()
+            ]
+            options["metadata"] = {
+                "dagster/table_name": self.table.name,
+                "dagster/column_schema": dg.TableSchema(columns),
+            }
+        # From shards to taus, Dagster's default mapping would match the keys themselves.
+        deps = [
+            dg.AssetDep(
+                dep, partition_mapping=dg.AllPartitionMapping() if GRAPH[dep].by == "shard" != node.by else None
+            )
+            for dep in node.deps
+        ]
+        return dg.asset(name=name, description=inspect.getdoc(self.body), deps=deps, **options)(compute)
+
+
+def asset(table: Table | None = None, *, devices: bool = False) -> Callable[[Body], Declared]:
+    """`devices` says that the asset may launch a worker, which needs them all to itself."""
+    return lambda body: Declared(body, table, devices)

@@ -1,0 +1,32 @@
+"""The `bootcomp` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.cli import generate, inspecting, pipeline, removing
+
+app = typer.Typer(
+    help="Dress a generated person in several reference garments. Commands act on the project in the current folder, "
+    "or in BOOTCOMP_PROJECT.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (pipeline, generate, inspecting, removing):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app()
+    except BootCompError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"Error: {error.filename}: {error.strerror}.")

@@ -1,0 +1,1 @@
+"""Reading a project: its current tables, search, lineage and exports."""

@@ -1,0 +1,25 @@
+"""Finds the row that a user means by a key, or by the first digits of one."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from lancedb.expr import col
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.store.store import Store
+from bootcomp_pipeline.store.tables import LISTED_PAIRS, Table
+
+
+def find_key(store: Store, text: str, among: Sequence[Table]) -> tuple[Table, dict[str, Any]] | None:
+    """`LISTED_PAIRS` is searched for a product's key."""
+    if not re.fullmatch(r"[0-9a-f]{6,32}", text := text.lower()):
+        return None
+    for table in among:
+        name = "product" if table is LISTED_PAIRS else "key"
+        rows = store.read(table, where=(col(name) >= text) & (col(name) < f"{text}g")).unique(name)
+        if len(rows) > 1:
+            raise BootCompError(f"Several keys begin with {text}. Give more of its digits.")
+        if len(rows):
+            return table, rows.row(0, named=True)
+    return None

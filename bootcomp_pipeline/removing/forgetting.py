@@ -1,0 +1,131 @@
+"""`bootcomp forget`: removes a person's photo and everything derived from it, and keeps it from coming back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from json import loads
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.training.encoding_files import PREVIEWS
+from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
+from bootcomp_pipeline.corpus.tombstones import alike
+from bootcomp_pipeline.inspecting.keys import find_key
+from bootcomp_pipeline.inspecting.trace import source_key
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.removing.removal import Removal
+from bootcomp_pipeline.sources.locations import location_of
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import Store, frame
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    removal: Removal
+    tombstones: list[dict[str, Any]]
+    boards: list[Path]  # TensorBoard folders whose sample pictures show the photo
+    models: list[str]  # that were trained on it
+
+    def describe(self) -> Iterator[str]:
+        yield from self.removal.describe()
+        yield from (f"  the sample pictures in {board}" for board in self.boards)
+
+    def carry_out(self) -> None:
+        store = self.removal.project.store
+        store.write(tables.FORGOTTEN, frame(tables.FORGOTTEN, self.tombstones))
+        for events in (path for board in self.boards for path in board.glob("events.*")):
+            _strip_pictures(events)
+        self.removal.carry_out()
+
+
+def _strip_pictures(path: Path) -> None:
+    """The loss curves stay."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    with written_aside(path) as aside, aside.open("wb") as file:
+        for event in LegacyEventFileLoader(str(path)).Load():
+            if not any(value.HasField("image") for value in event.summary.value):
+                RecordWriter(file).write(event.SerializeToString())
+
+
+def _tombstone(store: Store, subject: str, prints: pl.DataFrame) -> tuple[dict[str, Any], set[str]]:
+    """The tombstone, and every key that the photo has had: an earlier best copy may have rows too."""
+    signatures, path = dict(prints.select("content", "signature").rows()), Path(subject)
+    if path.is_file():
+        key = source_key(store, path)
+        if key not in signatures:
+            if isinstance(read := examine(location_of(path), PICTURE), str):
+                raise BootCompError(f"Cannot read {path}: {read}.")
+            signatures[key] = read.signature
+    elif found := find_key(store, subject, (tables.PHOTOS, tables.FORGOTTEN)):
+        key = found[1]["key"]
+        signatures.setdefault(key, found[1].get("signature"))
+    else:
+        raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
+    near = {
+        each
+        for each, is_near in zip(signatures, alike([*signatures.values()], signatures[key]), strict=True)
+        if is_near
+    }
+    current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN).filter(key=key)
+    if len(earlier):
+        spared = {*earlier["spared"][0]}
+    elif key in current or not near & current:
+        spared = near & current - {key}
+    elif len(near & current) == 1:  # the file is a copy, from outside the sources, of one photo
+        spared = set()
+    else:
+        raise BootCompError(
+            f"{subject} looks like several photos. Give the key of one: {', '.join(sorted(near & current))}."
+        )
+    known = current | {*store.read(tables.SEGMENTS, ["photo"])["photo"]} | {*earlier["key"]}
+    if not (keys := near - spared) & known:
+        raise BootCompError(f"{subject} is not one of this project's photos, nor a copy of one. Nothing was changed.")
+    return {"key": key, "signature": signatures[key], "spared": sorted(spared)}, keys
+
+
+def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
+    store, removal = project.store, Removal(project)
+    prints = store.read(tables.FINGERPRINTS).filter(pl.col("signature").bin.size() > 0)
+    found = {each[0]["key"]: each for each in (_tombstone(store, subject, prints) for subject in subjects)}
+    photos = {key for _, keys in found.values() for key in keys}
+    tombstones = [{**stone, "spared": sorted({*stone["spared"]} - photos)} for stone, _ in found.values()]
+
+    def doom(table: tables.Table, column: pl.Expr, keys: set[str]) -> set[str]:
+        return removal.add_rows(table, store.read(table).filter(column.is_in(keys)))
+
+    photo, made_from = pl.col("photo"), pl.col("input")
+    doom(tables.PHOTOS, pl.col("key"), photos)
+    doom(tables.LISTED_PAIRS, photo, photos)
+    doom(tables.PAIRS, photo, photos)
+    pictures = photos | doom(tables.SEGMENTS, photo, photos) | doom(tables.GARMENTS, photo, photos)
+    doom(tables.SCORES, photo, photos)
+    doom(tables.CAPTIONS, made_from, photos)
+    doom(tables.OUTCOMES, made_from.str.head(32), pictures)
+    outfits = store.read(tables.OUTFITS).filter(pl.col("references").list.eval(pl.element().is_in(pictures)).list.any())
+    pictures |= doom(tables.PEOPLE, made_from, {*outfits["outfit"]})
+
+    captions = store.read(tables.CAPTIONS)
+    others = {*captions.filter(~made_from.is_in(photos))["caption"]}
+    removal.add_encodings("picture", pictures)
+    removal.add_encodings("prompt", {*captions.filter(made_from.is_in(photos))["caption"]} - others)
+    reports = (project.data / "reports").glob("*/report.json")
+    removal.add_paths(
+        "reports", (path.parent for path in reports if pictures & {*loads(path.read_bytes())["pictures"]})
+    )
+
+    # The sets keep their rows, which are only keys, so that what a model learnt from can still be listed.
+    rows = store.read(tables.TRAINING_SETS, ["key", "set", "photo"]).filter(photo.is_in(photos))
+    previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
+    models = (
+        store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]})).sort("part", "key").to_dicts()
+    )
+    boards = [
+        project.tensorboard_folder(each["part"], each["key"]) for each in models if each["training_set"] in previewed
+    ]
+    names = [f"{'decomposer' if each['part'] == 'decomp' else 'encoder'} {each['key']}" for each in models]
+    return Forgetting(removal, tombstones, [board for board in boards if board.exists()], names)

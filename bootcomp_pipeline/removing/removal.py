@@ -1,0 +1,79 @@
+"""A list of rows and files to delete, and their deletion from the disk."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import dagster as dg
+import polars as pl
+from filelock import Timeout
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.training.encoding_files import encoding_file
+from bootcomp_pipeline.instance import open_instance, unfinished_work
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.store import tables
+
+_ALL_TABLES = [each for each in vars(tables).values() if isinstance(each, tables.Table)]
+
+
+@contextmanager
+def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
+    """Keeps `bootcomp run` and the sensors out, since a run could write again what is being deleted."""
+    lock = project.store.lock("run")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        raise BootCompError(
+            "Another `bootcomp` command is running in this project. Try again when it has ended."
+        ) from None
+    try:
+        with open_instance(project) as instance:
+            if reason := unfinished_work(instance):
+                raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
+            yield instance
+    finally:
+        lock.release()
+
+
+def _bytes_in(path: Path) -> int:
+    return sum(each.stat().st_size for each in (path, *path.rglob("*")) if each.is_file())
+
+
+@dataclass
+class Removal:
+    project: Project
+    rows: dict[str, set[str]] = field(default_factory=dict)  # keys, by table
+    paths: dict[str, list[Path]] = field(default_factory=dict)  # by what they are
+
+    def add_rows(self, table: tables.Table, rows: pl.DataFrame) -> set[str]:
+        self.rows[str(table.name)] = keys = {*rows["key"]}
+        return keys
+
+    def add_paths(self, what: str, paths: Iterable[Path]) -> None:
+        self.paths.setdefault(what, []).extend(path for path in paths if path.exists())
+
+    def add_encodings(self, kind: str, keys: Iterable[str]) -> None:
+        folders = list(self.project.encodings.glob("*"))
+        self.add_paths("cached encodings", (encoding_file(folder, kind, key) for key in keys for folder in folders))
+
+    def __bool__(self) -> bool:
+        return any(self.rows.values()) or any(self.paths.values())
+
+    def describe(self) -> Iterator[str]:
+        yield from (f"  {len(keys)} rows of {table}" for table, keys in self.rows.items() if keys)
+        for what, paths in self.paths.items():
+            if paths:
+                yield f"  {len(paths)} {what} ({sum(map(_bytes_in, paths)) / 1e6:.1f} MB)"
+                yield from (f"      {path}" for path in paths if path.is_dir())
+
+    def carry_out(self) -> None:
+        """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""
+        for path in (path for paths in self.paths.values() for path in paths):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        order = [*reversed(self.rows)]
+        for table in sorted(_ALL_TABLES, key=lambda each: order.index(each.name) if each.name in order else len(order)):
+            keys = self.rows.get(str(table.name))
+            self.project.store.purge(table, pl.col("key").is_in(keys) if keys else None)

@@ -1,0 +1,95 @@
+import polars as pl
+import pytest
+from PIL import Image
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.training.encoding_files import encoding_file
+from bootcomp_pipeline.store import tables
+from tests.corpora import person, put
+
+DERIVED = (tables.PHOTOS, tables.PAIRS, tables.SEGMENTS, tables.GARMENTS, tables.SCORES, tables.CAPTIONS)
+
+
+def whole(shop, table):
+    return shop.project.store.read(table, list(table.columns)).sort("key")
+
+
+def everything_on_disk(shop):
+    return [path.read_bytes() for path in shop.root.rglob("*") if path.is_file() and "source" not in path.parts]
+
+
+def its_rows(table, photo):
+    return pl.col("photo" if "photo" in table.columns else "input" if "input" in table.columns else "key") == photo
+
+
+def test_forget_leaves_none_of_the_derived_bytes_and_every_other_row(shop):
+    library, project = shop.library, shop.project
+    photo = library.filtered()["photo"][0]  # the first, so TensorBoard's samples show it
+    file = library.photos().filter(key=photo)["path"][0]
+    before = {table.name: whole(shop, table) for table in DERIVED}
+    segments, garments = (before[name].filter(photo=photo) for name in ("segments", "garments"))
+    (encodings,) = project.encodings.iterdir()
+    latents = [load_file(encoding_file(encodings, "picture", key))["latents"] for key in (photo, *garments["key"])]
+    board = project.tensorboard_folder("comp", encoder := project.store.head("composition_encoder"))
+    report = project.report_page(project.store.head("eval_report", "1"))
+    derived = [
+        *(image[-300:-20] for image in (*segments["image"], *garments["image"])),
+        *(each.numpy().tobytes()[:200] for each in latents),
+        EventAccumulator(str(board)).Reload().Images("samples")[0].encoded_image_string[-300:],
+        report.read_bytes()[-9000:],
+        before["captions"].filter(input=photo)["caption"][0].encode(),
+        *(vector.tobytes() for vector in garments["embedding"].to_numpy()),
+    ]
+
+    def found():
+        files = everything_on_disk(shop)
+        return [any(piece in data for data in files) for piece in derived]
+
+    assert "Go ahead?" in shop.command("forget", file, input="n\n")
+    assert all(found())
+    said = shop.command("forget", file, input="y\n")
+    assert f"encoder {encoder}" in said
+    assert f"{len(garments)} rows of garments" in said
+    assert not any(found())
+    for table in DERIVED:
+        assert whole(shop, table).equals(before[table.name].filter(~its_rows(table, photo))), table.name
+    assert len(EventAccumulator(str(board)).Reload().Scalars("loss")) == 2
+    assert photo in shop.library.trace(encoder)["made from"]["photos"]
+
+    assert Image.open(file).size == (96, 128)  # the source file is left alone
+    put(shop.root / "source/copy.jpg", Image.open(file).resize((300, 400)), quality=90)
+    with (shop.root / "source/list.csv").open("a") as catalogue:
+        catalogue.write("copy.jpg,,,The same again.,train\n")
+    assert "human_photos" not in shop.run()
+    assert (len(shop.library.photos()), len(shop.library.filtered())) == (7, 5)
+    assert "Forgotten" in shop.command("forget", photo[:8], "--yes")
+
+
+def test_forget_refuses_a_stranger_and_a_busy_project(shop):
+    with pytest.raises(BootCompError, match="not one of this project's photos"):
+        shop.command("forget", put(shop.root / "stranger.png", person("stranger")), "--yes")
+    with shop.project.store.lock("run"), pytest.raises(BootCompError, match="Another `bootcomp` command"):
+        shop.command("forget", shop.photo("p0"), "--yes")
+    assert len(shop.library.photos()) == 8
+
+
+def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
+    assert "Nothing is superseded" in shop.command("prune")
+    old = shop.library.garments()["key"]
+    shop.set("decomposition.training.seed=1")
+    shop.run("dreamsim_scores")
+    said = shop.command("prune", "--yes")
+    assert "1 models" in said  # the old decomposer; the encoder is still the project's, and so are its garments
+    assert {*shop.library.filtered()["garments"].explode()} <= {*whole(shop, tables.GARMENTS)["key"]}
+
+    shop.run()
+    current = shop.library.garments().sort("key")
+    shop.command("prune", input="n\n")
+    assert len(list((shop.project.data / "models").iterdir())) == 3
+    shop.command("prune", input="y\n")
+    assert whole(shop, tables.GARMENTS)["key"].to_list() == current["key"].to_list()
+    assert not {*old} & {*whole(shop, tables.SCORES)["input"]}
+    assert [len(list((shop.project.data / name).iterdir())) for name in ("models", "reports")] == [2, 1]
+    assert shop.run() == {}
