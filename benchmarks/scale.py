@@ -83,7 +83,9 @@ def build(root: Path, photos: int) -> None:
         embedder = pl.lit(weights.of("models.embedder"))
         store.write(tables.GARMENTS, rows.with_columns(seed=pl.lit(0, pl.Int64), embedder=embedder, embedding=vectors))
     scores = keyed(Scores(weights).inputs, "input")
-    store.write(tables.SCORES, scores.with_columns(scorer=pl.lit("synthetic"), distance=rng.uniform(0, 0.66, len(scores))))
+    store.write(
+        tables.SCORES, scores.with_columns(scorer=pl.lit("synthetic"), distance=rng.uniform(0, 0.66, len(scores)))
+    )
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -109,7 +111,9 @@ def filter_at(root: Path, tau: str) -> None:
 
 def in_python(root: Path) -> dict[str, str]:
     taus = [f"{0.4 + np.random.default_rng().uniform(0, 0.01):.6f}" for _ in range(3)]
-    figures = {"Filter at a new tau, in the asset": f"{np.median([timed(lambda t=t: filter_at(root, t)) for t in taus]):.2f} s"}
+    figures = {
+        "Filter at a new tau, in the asset": f"{np.median([timed(lambda t=t: filter_at(root, t)) for t in taus]):.2f} s"
+    }
     library, queries = Library(root), embeddings(QUERIES, 10**6)
     figures["First search, in Python"] = f"{timed(lambda: library.search(queries[0].tolist())):.2f} s"
     table, best = library.project.store.open(tables.GARMENTS), pl.DataFrame()
@@ -117,7 +121,9 @@ def in_python(root: Path) -> dict[str, str]:
         rows = pl.DataFrame(batch)
         scores = rows["embedding"].to_numpy() @ queries.T
         for query, places in enumerate(np.argsort(-scores, axis=0)[:10].T):
-            best = pl.concat([best, pl.DataFrame({"query": query, "key": rows["key"][places], "score": scores[places, query]})])
+            best = pl.concat(
+                [best, pl.DataFrame({"query": query, "key": rows["key"][places], "score": scores[places, query]})]
+            )
     truth = [{*best.filter(query=query).top_k(10, by="score")["key"]} for query in range(QUERIES)]
     found: list[pl.DataFrame] = []
     times = [timed(lambda q=query: found.append(library.search(q.tolist()))) for query in queries]

@@ -3,14 +3,14 @@
 - A new tau runs through, from its filter to its report.
 - Anything else is refreshed only if it has been made before, so that opening the UI never starts a first run.
 - Unless `automation.retrain` is on, nothing costly is: no training, no report, and no replacing of every row.
-- The same work is tried once. If it fails, it waits until its inputs change or the user runs it.
+- Work that fails is tried again only while that gets further. Then it waits until its inputs change or the user runs it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bootcomp_pipeline.lineage import filtering
-from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of, steps_of
+from bootcomp_pipeline.lineage.graph import GRAPH, Step, assets_until, label_of, steps_of
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.taus import tau_key
@@ -61,5 +61,5 @@ def next_step(project: Project, taus: list[str], was_made: Callable[[Step], bool
 def _lacks_inputs(survey: Survey, step: Step, own_tau: str) -> bool:
     """Whether a step after the filter must wait. The filter itself is run, to fail in the UI with what holds it up."""
     name, tau = step
-    needed = [dep for dep in GRAPH[name].deps if GRAPH[dep].by == "tau"]
+    needed = [dep for dep in assets_until(name) if dep != name and GRAPH[dep].by == "tau"]
     return any(survey.of(dep, tau or own_tau).state != CURRENT for dep in needed)

@@ -82,6 +82,7 @@ def train(
                         board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
     if main:
         with written_aside(folders.checkpoint / objective.part) as aside:
+            objective.network.unet.register_to_config(_name_or_path="")  # a folder of this machine
             objective.network.unet.save_pretrained(aside, max_shard_size="50GB")
             write_card(aside, objective.sampling, list({kind for each in examples for kind, _ in each.references}))
     accelerator.wait_for_everyone()

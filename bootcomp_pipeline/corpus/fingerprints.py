@@ -1,6 +1,5 @@
 """Reads each new or changed file once: its hash, its size, a tiny thumbnail, and whether it can be used at all."""
 
-import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.images import as_srgb, opened
 from bootcomp_models.keys import bytes_key
 from bootcomp_models.label_maps import load_label_map, load_mask, orientation_of
+from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.sources.locations import read_bytes, stamp_of
 from bootcomp_pipeline.sources.schemes import SCHEMES
 from bootcomp_pipeline.store.store import Store, frame
@@ -74,7 +74,7 @@ def examine(location: str, read_as: str) -> Fingerprint | str:
 def _examine_all(readings: list[Reading]) -> Iterator[Fingerprint | str]:
     """Decoding and hashing release the interpreter lock, so threads use every core."""
     chunks = (readings[start : start + _CHUNK] for start in range(0, len(readings), _CHUNK))
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
     try:
         for results in pool.map(lambda chunk: [examine(*reading) for reading in chunk], chunks):
             yield from results

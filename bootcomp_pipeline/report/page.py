@@ -22,6 +22,7 @@ from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.report.truth import Truth
 
 _SHOWN = 8
+_ON_THE_SHEET = 10
 _THUMBNAIL_HEIGHT = 256
 _BINS = 40
 
@@ -112,7 +113,8 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
         truth=truth,
         shown=_SHOWN,
     )
-    sheet = contact_sheet([[*map(picture, (*row["references"], row["person"]))] for row in shown[:_SHOWN]])
+    columns = [[*map(picture, (*row["references"], row["person"]))] for row in shown[:_ON_THE_SHEET]]
+    sheet = contact_sheet(list(zip(*columns, strict=True)))
     with written_aside(project.report_page(key).parent) as folder:
         folder.mkdir()
         (folder / "report.html").write_text(page, encoding="utf-8")

@@ -14,6 +14,7 @@ import dagster as dg
 import psutil
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.workers.task import Task, failure_file
 
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "DIFFUSERS_VERBOSITY": "error"}
@@ -54,6 +55,8 @@ def launch_command(ranks: int, folder: Path) -> tuple[list[str], dict[str, str]]
         "--dynamo_backend",
         "no",
     ]
+    threads = os.environ.get("OMP_NUM_THREADS") or max(1, usable_cores() // ranks)
+    command += ["--num_cpu_threads_per_process", str(threads)]  # accelerate's default is one
     if ranks == 1:
         return command, {}
     # torch's TCP rendezvous listens on every interface, so the launcher and the ranks meet through files instead.
@@ -64,7 +67,6 @@ def launch_command(ranks: int, folder: Path) -> tuple[list[str], dict[str, str]]
         "BOOTCOMP_RENDEZVOUS": str(folder / "ranks.rendezvous"),
         "GLOO_SOCKET_IFNAME": "lo",
         "NCCL_SOCKET_IFNAME": "lo",
-        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // ranks))),
     }
 
 

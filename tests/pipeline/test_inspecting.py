@@ -10,6 +10,7 @@ from PIL import Image
 
 from bootcomp_models import Composer, Decomposer
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.hub import BUILT_IN_FOLDER
 from bootcomp_pipeline.inspecting import search
 from bootcomp_pipeline.store import store, tables
 from tests.corpora import put
@@ -151,4 +152,5 @@ def test_an_exported_encoder_loads_anywhere_and_names_no_local_folder(shop, tmp_
     card = (out / "README.md").read_text()
     assert "on 6 photos" in card
     assert "DINO, garment region (dinov2)" in card
-    assert str(tiny("dinov2").parent) not in card
+    texts = card + "".join(path.read_text() for path in out.rglob("*.json"))
+    assert not any(str(folder) in texts for folder in (tiny("dinov2").parent, BUILT_IN_FOLDER, shop.root))

@@ -144,7 +144,7 @@ def test_a_failed_shard_is_retried_and_then_named_as_what_holds_up_the_filter(sh
     if crashes == 1:
         assert (steps[-1], len(unscored)) == ("captions [1]", 0)
         return
-    assert steps == [*ROWS[:-1], "dreamsim_scores failed", "filtered_multi_garment_set [1] failed"]
+    assert steps == [*ROWS[:-1], *["dreamsim_scores failed"] * 2, "filtered_multi_garment_set [1] failed"]
     assert set(unscored["shard"]) == {"0001"}
     assert "shard 0001 failed" in shop.last_failure[0].step_failure_data.user_failure_data.description
     (line,) = (line for line in shop.command("status").splitlines() if line.startswith(FILTER[0]))

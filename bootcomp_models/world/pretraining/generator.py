@@ -113,6 +113,7 @@ def _untrained_unet() -> UNet2DConditionModel:
 def pretrain(weights: Path, steps: int = STEPS) -> None:
     torch.manual_seed(0)
     vae = AutoencoderKL.from_pretrained(weights / "backbone" / "vae")
+    vae.register_to_config(_name_or_path="")
     pool = _pool(vae, round(steps * _OUTFITS_PER_STEP))
     network, language = Network(_untrained_unet(), pixels_per_latent=4), untrained_text_encoder()
     scheduler = DDPMScheduler(
