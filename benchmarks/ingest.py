@@ -27,7 +27,7 @@ from bootcomp_models.world.drawing import draw_person
 SIZE = (768, 1024)
 CORES = len(os.sched_getaffinity(0))
 COPY_EVERY = 50
-REPEATS = 3
+REPEATS = 2
 
 
 @cache
@@ -51,15 +51,16 @@ def make_photo(folder: Path, real: list[Path], number: int) -> None:
     photo.save(folder / f"{number:06}.jpg", quality=70 if is_copy else 85)
 
 
-def decode_and_hash(path: Path) -> None:
+def decode_and_hash(to_array: bool, path: Path) -> None:
     hashlib.sha256(data := path.read_bytes()).digest()
-    Image.open(io.BytesIO(data)).load()
+    image = Image.open(io.BytesIO(data))
+    np.asarray(image.convert("RGB")) if to_array else image.load()
 
 
-def baseline(photos: Path) -> dict[str, float]:
+def baseline(to_array: bool, photos: Path) -> dict[str, float]:
     started = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(decode_and_hash, photos.iterdir()))
+        list(pool.map(partial(decode_and_hash, to_array), photos.iterdir()))
     return {"seconds": time.perf_counter() - started}
 
 
@@ -97,19 +98,24 @@ def main() -> None:
     options = command.parse_args()
     real, made = sorted(options.like.glob("*.jpg")) if options.like else [], 0
     print(f"{CORES} cores, best of {REPEATS}; every {COPY_EVERY}th photo is a re-saved copy\n")
-    print("| Photos | kB each | Decode and hash | Ingest | Ratio | Unchanged rerun | Peak memory | Copies found |")
+    print(
+        "| Photos | kB each | Ingest | Decode to RGB array | Bare decode | Unchanged rerun | Peak memory | Copies found |"
+    )
     print("|---|---|---|---|---|---|---|---|")
+    contenders = (partial(baseline, True), partial(baseline, False), product)
     with TemporaryDirectory() as name:
         for count in sorted(options.photos):
             with ProcessPoolExecutor(CORES) as pool:
                 list(pool.map(partial(make_photo, Path(name), real), range(made, count), chunksize=50))
             made, size = count, np.mean([path.stat().st_size for path in Path(name).iterdir()])
-            runs = [[in_new_process(each, Path(name)) for each in (baseline, product)] for _ in range(REPEATS)]
-            plain, ours = (min(side, key=lambda run: run["seconds"]) for side in zip(*runs, strict=True))
+            runs = [[in_new_process(each, Path(name)) for each in contenders] for _ in range(REPEATS)]
+            plain, bare, ours = (min(side, key=lambda run: run["seconds"]) for side in zip(*runs, strict=True))
+            others = " | ".join(
+                f"{run['seconds']:.1f} s ({run['seconds'] / ours['seconds']:.2f}x)" for run in (plain, bare)
+            )
             print(
-                f"| {count} | {size / 1000:.0f} | {plain['seconds']:.2f} s | {ours['seconds']:.2f} s "
-                f"| {plain['seconds'] / ours['seconds']:.2f}x | {ours['again']:.2f} s | {ours['mb']:.0f} MB "
-                f"| {count - ours['kept']} of {count // COPY_EVERY} |",
+                f"| {count} | {size / 1000:.0f} | {ours['seconds']:.1f} s | {others} | {ours['again']:.2f} s "
+                f"| {ours['mb']:.0f} MB | {count - ours['kept']} of {count // COPY_EVERY} |",
                 flush=True,
             )
 

@@ -10,6 +10,7 @@ import dagster as dg
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import preflight
 from bootcomp_pipeline.assets.all import definitions_for
+from bootcomp_pipeline.assets.corpus import JUST_INGESTED
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
 from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags
 from bootcomp_pipeline.lineage import filtering
@@ -46,12 +47,15 @@ class _Runner:
         (name, tau), started, instance = step, time.monotonic(), self._instance
         if is_new_tau := tau is not None and not instance.has_dynamic_partition(PARTITIONS, tau):
             instance.add_dynamic_partitions(PARTITIONS, [str(tau)])
+        tags = owner_tags() | (shard_range_tags(self._project) if GRAPH[name].by == "shard" else {})
+        if name == "single_pair_corpus" and "human_photos" in self.outcome.counts:
+            tags[JUST_INGESTED] = "true"
         result = self._job.execute_in_process(
             run_config=_QUIET,
             instance=instance,
             partition_key=tau,
             asset_selection=[dg.AssetKey(name)],
-            tags=owner_tags() | (shard_range_tags(self._project) if GRAPH[name].by == "shard" else {}),
+            tags=tags,
             raise_on_error=False,
         )
         if is_new_tau and self._project.store.head(filtering.ASSET, tau) is None:

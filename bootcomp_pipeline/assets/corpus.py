@@ -12,6 +12,8 @@ from bootcomp_pipeline.lineage.pairs import Classifications, Products
 from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.store import tables
 
+JUST_INGESTED = "bootcomp/just-ingested"  # a run tag, which saves listing the sources twice in a row
+
 
 def _change(work: Work, before: pl.DataFrame, after: pl.DataFrame, column: str, name: str) -> dg.MaterializeResult:
     mine = work.mine(after, column)
@@ -36,7 +38,8 @@ def human_photos(work: Work) -> dg.MaterializeResult:
 @asset(tables.PAIRS, devices=True)
 def single_pair_corpus(work: Work) -> dg.MaterializeResult:
     """A person and one real product photo. Products with no category, or a coarse one, are classified zero-shot."""
-    ingest(work.project)
+    if JUST_INGESTED not in work.context.run_tags:
+        ingest(work.project)
     work.fill(classifications := Classifications(work.weights))
     before, pairs = work.store.read(tables.PAIRS), classifications.pairs()
     if not before.equals(pairs.select(before.columns)):

@@ -25,7 +25,7 @@ from bootcomp_pipeline.taus import tau_key
 Query = str | Path | Image.Image | Sequence[float]
 Kind = Literal["all", "generated", "real"]
 
-_PROBES = 24
+_PROBES = 64
 _FEW = 2000  # so few candidates are compared exactly, since the index would seldom come across one
 _COLUMNS = {
     "key": pl.String,
