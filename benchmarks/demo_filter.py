@@ -39,17 +39,14 @@ def main() -> None:
         distances = cosine_distance(*pairs).numpy()
         print(f"| `{name}` | {(distances[good, None] < distances[None, ~good]).mean():.2f} |")
 
-    print(
-        "\n| Tau | Photos kept | Bad views among theirs | Bad views that pass | Good views that fail |\n|---|---|---|---|---|"
-    )
+    print("\n| Tau | Photos kept | Bad views among theirs | Bad views that pass | Good views that fail |")
+    print("|---|---|---|---|---|")
     rows = rows.with_columns(good=good, worst=pl.col("distance").max().over("photo"))
     for tau in TAUS:
         limit = tau if tau < 1 else np.inf
         kept, passes = rows.filter(pl.col("worst") < limit), rows["distance"].to_numpy() < limit
-        bad_share = 1 - np.mean(kept["good"].to_numpy())
-        print(
-            f"| {tau} | {kept['photo'].n_unique()} | {bad_share:.1%} | {passes[~good].mean():.0%} | {1 - passes[good].mean():.0%} |"
-        )
+        shares = 1 - np.mean(kept["good"].to_numpy()), passes[~good].mean(), 1 - passes[good].mean()
+        print(f"| {tau} | {kept['photo'].n_unique()} | {' | '.join(f'{share:.1%}' for share in shares)} |")
 
 
 if __name__ == "__main__":

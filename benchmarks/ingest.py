@@ -98,9 +98,7 @@ def main() -> None:
     options = command.parse_args()
     real, made = sorted(options.like.glob("*.jpg")) if options.like else [], 0
     print(f"{CORES} cores, best of {REPEATS}; every {COPY_EVERY}th photo is a re-saved copy\n")
-    print(
-        "| Photos | kB each | Ingest | Decode to RGB array | Bare decode | Unchanged rerun | Peak memory | Copies found |"
-    )
+    print("| Photos | kB each | Ingest | Decode to RGB array | Bare decode | Rerun | Peak memory | Copies found |")
     print("|---|---|---|---|---|---|---|---|")
     contenders = (partial(baseline, True), partial(baseline, False), product)
     with TemporaryDirectory() as name:

@@ -82,7 +82,7 @@ class Model:
                 return cached
         except LocalEntryNotFoundError:
             if not download:
-                raise
+                raise BootCompError(f"'{self.name}' has not been downloaded yet") from None
         return snapshot(offline=False)
 
     def files(self, parts: Sequence[str] = WHOLE, *, download: bool = True) -> list[Path]:

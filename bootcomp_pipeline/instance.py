@@ -34,7 +34,7 @@ def owner_tags() -> dict[str, str]:
 
 
 def _fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A killed `bootcomp run` would hold the device pool's slot for ever."""
+    """A run whose process was killed would hold the device pool's slot for ever."""
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
         if owner := run.tags.get(_OWNER_TAG):
             host, pid, _ = owner.rsplit("/", 2)

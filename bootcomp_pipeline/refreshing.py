@@ -3,7 +3,7 @@
 - A new tau runs through, from its filter to its report.
 - Anything else is refreshed only if it has been made before, so that opening the UI never starts a first run.
 - Unless `automation.retrain` is on, nothing costly is: no training, no report, and no replacing of every row.
-- Work that fails is tried again only while that gets further. Then it waits until its inputs change or the user runs it.
+- Work that fails is tried again only while that gets further. Then it waits for new inputs, or for the user.
 """
 
 from collections.abc import Callable

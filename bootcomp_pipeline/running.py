@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import dagster as dg
+from filelock import Timeout
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import preflight
 from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.assets.corpus import JUST_INGESTED
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
-from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags
+from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags, unfinished_work
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
-from bootcomp_pipeline.planning import Request
 from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.taus import PARTITIONS
 
 _COUNTS = ("computed", "reused", "rejected")
@@ -73,7 +74,14 @@ class _Runner:
 def run(project: Project, request: Request, say: Callable[[str], None]) -> Outcome:
     listings = list_sources(project)
     preflight.check(project, request.assets, listings)
-    with project.store.lock("run"), open_instance(project) as instance:
+    try:
+        (lock := project.store.lock("run")).acquire(timeout=1)
+        lock.release()
+    except Timeout:
+        say("Waiting for another `bootcomp` command in this project.")
+    with lock, open_instance(project) as instance:
+        if reason := unfinished_work(instance):
+            say(f"Steps that need the devices take turns with Dagster's other work. {reason}")
         runner, survey = _Runner(project, instance, say), Survey(project)
         unchanged = request.only_taus and scan(project, listings).is_ingested(project)
         del listings

@@ -14,11 +14,12 @@ from bootcomp_models.world.drawing import draw_product
 from bootcomp_pipeline import Library, running, settings_file
 from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.cli import app
+from bootcomp_pipeline.forecasting import by_asset, forecast
 from bootcomp_pipeline.instance import open_instance
 from bootcomp_pipeline.lineage.graph import label_of
 from bootcomp_pipeline.lineage.survey import Survey
-from bootcomp_pipeline.planning import Request, by_asset, forecast
 from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.workers import launching
 from bootcomp_pipeline.workers.jobs import perform
 from tests.commands import computed
@@ -133,7 +134,7 @@ class Shop:
         return repr((worst[photos - 1] + worst[photos]) / 2)
 
     def daemon(self):
-        """Ticks both sensors and carries out their requests, until they rest. Returns the steps, marked if they failed."""
+        """Ticks both sensors and runs their requests, until they rest. Returns the steps, marked if they failed."""
         definitions, steps, quiet = definitions_for(self.project), [], 0
         job = definitions.resolve_implicit_global_asset_job_def()
         with dg.DagsterInstance.from_config(str(self.project.dagster_home)) as instance:

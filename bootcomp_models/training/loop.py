@@ -62,13 +62,14 @@ def train(
     with closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board:
         for step, batches in enumerate(bar, start=done + 1):
             loss = _accumulate(accelerator, model, batches, training.batch_size)
-            if not math.isfinite(loss):
+            norm = float(accelerator.clip_grad_norm_(weights, training.max_gradient_norm))
+            # Under fp16 an overflowing gradient is routine, and the scaler skips that step.
+            if not math.isfinite(loss if accelerator.scaler else loss + norm):
                 raise BootCompError(
-                    f"The loss is {loss} at step {step}; the last good checkpoint is kept. "
-                    "Lower the learning rate, or train in bf16 rather than fp16."
+                    f"The loss is {loss} at step {step}, with a gradient norm of {norm}.\n"
+                    "The last good checkpoint is kept. Lower the learning rate, or train in bf16 rather than fp16."
                 )
             optimizer.param_groups[0]["lr"] = training.learning_rate_at(step - 1)
-            norm = accelerator.clip_grad_norm_(weights, training.max_gradient_norm)
             optimizer.step()
             optimizer.zero_grad()
             if step % training.checkpoint_every == 0 and step < training.steps:

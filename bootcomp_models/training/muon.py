@@ -38,6 +38,8 @@ class Muon(torch.optim.Adam):
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         (group,) = self.param_groups
+        if getattr(self, "found_inf", False):  # fp16 overflowed, and the gradient scaler wants this step skipped
+            return None
         by_shape: dict[tuple[int, int], list[tuple[Tensor, Tensor]]] = defaultdict(list)
         with torch.no_grad():
             for weight in group["params"]:

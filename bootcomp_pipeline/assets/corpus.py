@@ -38,7 +38,7 @@ def human_photos(work: Work) -> dg.MaterializeResult:
 @asset(tables.PAIRS, devices=True)
 def single_pair_corpus(work: Work) -> dg.MaterializeResult:
     """A person and one real product photo. Products with no category, or a coarse one, are classified zero-shot."""
-    if JUST_INGESTED not in work.context.run_tags:
+    if JUST_INGESTED not in work.context.run.tags:
         ingest(work.project)
     work.fill(classifications := Classifications(work.weights))
     before, pairs = work.store.read(tables.PAIRS), classifications.pairs()

@@ -11,6 +11,7 @@ import dagster as dg
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
+from bootcomp_pipeline.instance import owner_tags
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.store.tables import Table
@@ -35,6 +36,7 @@ class Declared:
         node = GRAPH[name := self.body.__name__]
 
         def compute(context: dg.AssetExecutionContext, project: ProjectResource) -> dg.MaterializeResult:
+            context.instance.add_run_tags(context.run.run_id, owner_tags())  # however the run was started
             try:
                 return self.body(Work(context, project.open(), shards if node.by == "shard" else None))
             except BootCompError as error:

@@ -1,5 +1,6 @@
 """The `bootcomp` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -22,6 +23,8 @@ for module in (pipeline, generate, inspecting, removing):
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may have letters that the terminal lacks
     try:
         app()
     except BootCompError as error:

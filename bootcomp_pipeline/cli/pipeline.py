@@ -52,16 +52,17 @@ def run(
 ) -> None:
     """Bring the assets up to date. What is already computed is reused."""
     with importing():
-        from bootcomp_pipeline import planning
+        from bootcomp_pipeline import forecasting
         from bootcomp_pipeline.project import Project
+        from bootcomp_pipeline.request import Request
 
     project = Project.open()
-    request = planning.Request(project, until, tau or [])
+    request = Request(project, until, tau or [])
     with output_to_stderr(as_json):
         say(f"Project: {project.root}")
         if dry_run:
-            say(*planning.describe(forecasts := planning.forecast(project, request)))
-            counts = planning.by_asset(forecasts)
+            say(*forecasting.describe(forecasts := forecasting.forecast(project, request)))
+            counts = forecasting.by_asset(forecasts)
         else:
             with importing():
                 from bootcomp_pipeline import running

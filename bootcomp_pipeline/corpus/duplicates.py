@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageFilter
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from bootcomp_models.errors import UnreadableImage
@@ -59,19 +60,20 @@ def best_copies(store: Store, pictures: Mapping[str, Fingerprint]) -> dict[str, 
     ranked = sorted((pictures[location] for location in locations.values()), key=_quality, reverse=True)
     known = dict(store.read(COMPARISONS).iter_rows())
     detail = lru_cache(maxsize=8192)(lambda content: np.asarray(_detail(locations[content])))
-    better: dict[str, str] = {}
-    verdicts = []
+    copies, verdicts = DisjointSet(range(len(ranked))), []
     for first, second in _candidates(ranked) if ranked else []:
-        kept, other = ranked[first].content, ranked[second].content
-        if other in better:
+        if copies.connected(first, second):
             continue
-        if (same := known.get(key := key_of(_VERSION, kept, other))) is None:
+        a, b = ranked[first].content, ranked[second].content
+        if (same := known.get(key := key_of(_VERSION, a, b))) is None:
             try:
-                same = bool(np.abs(detail(kept).astype(np.int16) - detail(other)).max() <= _DETAIL_LEVELS)
+                same = bool(np.abs(detail(a).astype(np.int16) - detail(b)).max() <= _DETAIL_LEVELS)
             except UnreadableImage:
                 continue  # it changed a moment ago, which the next reading will see
             verdicts.append({"key": key, "same": same})
         if same:
-            better[other] = better.get(kept, kept)
+            copies.merge(first, second)
     store.write(COMPARISONS, frame(COMPARISONS, verdicts))
-    return {location: locations[better.get(each.content, each.content)] for location, each in pictures.items()}
+    first_of: dict[int, str] = {}
+    best = {each.content: first_of.setdefault(copies[rank], each.content) for rank, each in enumerate(ranked)}
+    return {location: locations[best[each.content]] for location, each in pictures.items()}

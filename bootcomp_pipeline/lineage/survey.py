@@ -23,7 +23,7 @@ from bootcomp_pipeline.lineage.training import (
 )
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import NotMade
+from bootcomp_pipeline.store.store import HeldUp, NotMade
 from bootcomp_pipeline.taus import tau_key
 from bootcomp_pipeline.weights import Weights
 
@@ -42,8 +42,10 @@ class Standing:
     rejections: list[tuple[str, str]] = field(default_factory=list)  # what, and why
 
 
-def _first_line(error: BootCompError) -> str:
-    return str(error).partition("\n")[0].rstrip(".")
+def _reason(error: BootCompError) -> str:
+    """That something upstream was never made shows on its own line."""
+    line = str(error).partition("\n")[0].rstrip(".")
+    return f"held up: {line}" if isinstance(error, HeldUp) else "" if isinstance(error, NotMade) else line
 
 
 class Survey:
@@ -60,7 +62,7 @@ class Survey:
         try:
             return getattr(self, f"_{asset}")(tau or self._own_tau)
         except BootCompError as error:
-            return Standing(why=_first_line(error), wanted=str(error))
+            return Standing(why=_reason(error), wanted=str(error))
 
     def _from_sources(self, asset: str, table: tables.Table) -> Standing:
         splits = self._store.read(table, ["split"])["split"].value_counts().sort("split")
@@ -104,7 +106,7 @@ class Survey:
         try:
             standing.wanted, left = wanted()
         except BootCompError as error:
-            standing.why, standing.wanted = "held up: " * isinstance(error, NotMade) + _first_line(error), str(error)
+            standing.why, standing.wanted = _reason(error), str(error)
         else:
             if standing.wanted == made:
                 standing.state = CURRENT

@@ -106,6 +106,8 @@ def _json_lines(path: Path) -> Iterator[Row]:
                 rows.append(_row(f"line {number}", record.items()))
             except (ValueError, AttributeError):
                 rows.append(Row(f"line {number}", {}, "it is not a JSON object on one line"))
+    if rows and not headings:
+        raise NotACatalogue(f"{path} is not JSON Lines, which has one JSON object on each line.")
     _check_headings(path, headings)
     yield from rows
 

@@ -159,6 +159,11 @@ class NotMade(BootCompError):
     """Something upstream has not been materialised."""
 
 
-def not_made(asset: str, tau: str | None = None, detail: str = "has not been made") -> NotMade:
+class HeldUp(NotMade):
+    """It has been begun, but not finished."""
+
+
+def not_made(asset: str, tau: str | None = None, detail: str | None = None) -> NotMade:
     where, option = ("", "") if tau is None else (f" at tau {tau}", f" --tau {tau}")
-    return NotMade(f"{asset}{where} {detail}.\nRun `bootcomp run --until {asset}{option}` first.")
+    message = f"{asset}{where} {detail or 'has not been made'}.\nRun `bootcomp run --until {asset}{option}` first."
+    return HeldUp(message) if detail else NotMade(message)

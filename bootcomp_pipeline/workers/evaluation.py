@@ -17,7 +17,7 @@ from bootcomp_pipeline.report.page import write_report
 from bootcomp_pipeline.report.truth import against_truth
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
-from bootcomp_pipeline.workers.computations import Computation, Row, recipe_of
+from bootcomp_pipeline.workers.computation import Computation, Row, recipe_of
 from bootcomp_pipeline.workers.rows import compute_rows
 from bootcomp_pipeline.workers.task import Task
 

@@ -14,7 +14,8 @@ from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, REJECTED, Table
 from bootcomp_pipeline.weights import Weights
-from bootcomp_pipeline.workers.computations import COMPUTATIONS, Computation, Row
+from bootcomp_pipeline.workers.computation import Computation, Row
+from bootcomp_pipeline.workers.computations import COMPUTATIONS
 from bootcomp_pipeline.workers.task import Task
 
 _COMMIT_SECONDS = 60

@@ -111,3 +111,9 @@ def test_a_made_up_split_is_stable_and_keeps_a_products_photos_together():
     assert np.mean([split == "test" for split in splits.values()]) == pytest.approx(0.1, abs=0.03)
     assert all(splits[f"photo {n}"] == splits[f"photo {n - n % 3}"] for n in range(3000))
     assert assign_splits(dict(list(photos.items())[:1000]), 0.1).items() <= splits.items()
+
+
+def test_more_copies_than_candidates_still_count_once(tmp_path):
+    for quality in range(50, 95):
+        put(tmp_path / "source" / f"{quality}.jpg", large(person("a")), quality=quality)
+    assert list(Corpus(tmp_path / "project", tmp_path / "source").photos) == ["94"]

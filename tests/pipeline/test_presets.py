@@ -70,8 +70,9 @@ def tiny_settings(tiny, preset):
 
 @pytest.mark.parametrize("preset", ["released", "sdxl", "sd15"])
 def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, preset):
+    ranks = {"compute__devices": 2 if preset == "sd15" else 0}
     source = shop.parent / "people" if preset == "released" else shop  # `released` needs no pairs
-    project = init(tmp_path / "project", preset, [source], **tiny_settings(tiny, preset))
+    project = init(tmp_path / "project", preset, [source], **tiny_settings(tiny, preset), **ranks)
     offline = {"HF_HUB_OFFLINE": "1", "TORCH_HOME": str(tiny("torch_home"))}
     counts = bootcomp(project, "run", "--json", **offline)
     assert counts["decomposition_model"]["computed"] == (preset != "released")

@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import subprocess
 import sys
+import time
 from urllib.request import Request, urlopen
 
 import dagster as dg
 import lancedb
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -16,6 +19,7 @@ from playwright.sync_api import expect
 from bootcomp_models import Composer, Decomposer
 from bootcomp_models.settings import RELEASED_COMPOSER
 from tests.commands import bootcomp, computed, free_port, init, refusal, report_of, serving, shell
+from tests.shops import Shop
 
 MATERIALIZE = "source env.sh && dagster asset materialize --select composition_encoder"
 GRAPH = {
@@ -175,3 +179,22 @@ def test_the_ui_serves_the_designed_graph_on_loopback(project):
         )
         for node in nodes
     } == GRAPH
+
+
+def test_a_killed_run_leaves_no_worker_and_does_not_block_the_next(project, finished):
+    Shop(project).set("composition.training.steps=9")
+    run = subprocess.Popen(["bash", "-c", MATERIALIZE.replace("&&", "&& exec")], cwd=project)
+    while not any((project / "data/training").glob("*/step-*")):
+        assert run.poll() is None
+        time.sleep(0.05)
+    workers = [
+        each
+        for each in psutil.Process(run.pid).children(recursive=True)
+        if "bootcomp_pipeline.workers" in each.cmdline()
+    ]
+    run.kill()
+    run.wait()
+    _, alive = psutil.wait_procs(workers, timeout=20)
+    assert len(workers) == 2  # the launcher and its rank
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    assert computed(bootcomp(project, "run", "--until", "trained_encoder", "--json")) == {"trained_encoder": 1}

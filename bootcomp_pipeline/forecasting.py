@@ -1,4 +1,4 @@
-"""What `bootcomp run` is asked for, and its forecast under `--dry-run`."""
+"""`bootcomp run --dry-run`: what would be computed, why, and how long it would take."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,30 +8,14 @@ from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_pipeline.corpus.fingerprints import PICTURE
 from bootcomp_pipeline.corpus.scanning import scan
 from bootcomp_pipeline.lineage import rates
-from bootcomp_pipeline.lineage.graph import GRAPH, Step, assets_until, label_of, steps_of
+from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
 from bootcomp_pipeline.lineage.survey import CURRENT, STALE, Standing, Survey
 from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.taus import tau_key
 
 _GARMENTS_PER_PHOTO = 3  # until some have been parsed
-
-
-class Request:
-    def __init__(self, project: Project, until: str | None = None, taus: Sequence[str] = ()) -> None:
-        own_tau = tau_key(project.settings.tau)
-        self.assets, self.only_taus = assets_until(until), bool(taus)
-        own = [own_tau] if not taus or until == "composition_encoder" else []
-        self.steps = steps_of(self.assets, list(dict.fromkeys([*map(tau_key, taus), *own])), own_tau)
-        self._spare_decomposer = (
-            self.only_taus and until != "decomposition_model" and not project.settings.automation.retrain
-        )
-
-    def spares(self, asset: str, standing: Standing) -> bool:
-        """Trying a tau must not cost a new decomposer, and with it every garment, because a pair was added."""
-        return (
-            self._spare_decomposer and asset == "decomposition_model" and standing.state == STALE and standing.rows > 0
-        )
 
 
 @dataclass(frozen=True)
@@ -89,56 +73,54 @@ class _Forecaster:
         photos, segments = (self._survey.of(name) for name in ("human_photos", "parsed_segments"))
         self._per_photo = segments.rows / max(1, photos.rows - segments.left) or _GARMENTS_PER_PHOTO
 
-    def _upstream(self, name: str, tau: str | None = None) -> Forecast:
-        return self._made[name, tau]
-
-    def _work(self, name: str, tau: str | None, standing: Standing) -> tuple[int, str]:
-        """How much there is to compute once the steps before have run, and why if not for the asset's own reason."""
-        changes, settings = self._changes, self._project.settings
-        moved = [dep for dep in GRAPH[name].deps if self._moves(dep, tau)]
-        after = f"after {', '.join(moved)}" if moved else ""
-        if name == "human_photos":
-            return changes.photos, f"{changes.photos} new or changed, {changes.removed} removed" * changes.any
-        if name == "single_pair_corpus":
-            moves = bool(changes.pairs or changes.removed_pairs)
-            return (
-                standing.left + changes.pairs,
-                f"{changes.pairs} new or changed, {changes.removed_pairs} removed" * moves,
-            )
-        if name == "parsed_segments":
-            return round((standing.left + changes.photos) * self._per_photo), after
-        if name == "decomposition_model":
-            if settings.models.decomposer or self._request.spares(name, Standing(standing.rows, STALE)):
-                return 0, ""
-            retrains = "single_pair_corpus" in moved or self._survey.of("parsed_segments").costly or not standing.rows
-            return int(retrains or bool(standing.left)), after * retrains
-        if name in ("decomposed_garments", "dreamsim_scores"):
-            source = self._upstream(GRAPH[name].deps[0])
-            if name == "decomposed_garments" and self._upstream("decomposition_model").computed:
-                return source.computed + source.reused, after
-            return min(source.computed + standing.left, source.computed + source.reused), after * bool(source.why)
-        if name == "composition_encoder":
-            return 0, after
-        if name in ("trained_encoder", "eval_report"):
-            return int(bool(moved or standing.left)), after
-        if name == "captions" and moved:
-            captioned = self._survey.of("captions").rows
-            return max(standing.left, self._upstream(moved[0], tau).computed - captioned, changes.photos), after
-        if name == "eval_set":
-            moves = "single_pair_corpus" in moved or (bool(moved) and not self._survey.of("single_pair_corpus").rows)
-            return (
-                (standing.rows or settings.evaluation.outfits, after)
-                if moves or not standing.rows
-                else (standing.left, "")
-            )
-        photos = self._upstream("human_photos")
-        return (
-            standing.rows + changes.photos if standing.rows else photos.computed + photos.reused
-        ) if moved else standing.left, after
-
-    def _moves(self, name: str, tau: str | None) -> bool:
+    def _before(self, name: str, tau: str | None = None) -> Forecast:
         own_tau = tau_key(self._project.settings.tau)
-        return bool(self._upstream(name, (tau or own_tau) if GRAPH[name].by == "tau" else None).why)
+        return self._made[name, (tau or own_tau) if GRAPH[name].by == "tau" else None]
+
+    def _source_work(self, name: str, standing: Standing) -> tuple[int, str]:
+        changes = self._changes
+        if name == "human_photos":
+            new, removed, moves = changes.photos, changes.removed, changes.any
+        else:
+            new, removed, moves = changes.pairs, changes.removed_pairs, bool(changes.pairs or changes.removed_pairs)
+        return standing.left + new, f"{new} new or changed, {removed} removed" if moves else ""
+
+    def _movers(self, name: str, tau: str | None, standing: Standing) -> list[str]:
+        """The dependencies that have work to do which reaches this asset."""
+        moved = [dep for dep in GRAPH[name].deps if self._before(dep, tau).why]
+        if name == "decomposition_model":
+            if self._project.settings.models.decomposer or self._request.spares(name, Standing(standing.rows, STALE)):
+                return []
+            if standing.rows and not self._survey.of("parsed_segments").costly:  # other photos' segments play no part
+                return [dep for dep in moved if dep == "single_pair_corpus"]
+        if name == "eval_set" and standing.rows and self._survey.of("single_pair_corpus").rows:
+            return [dep for dep in moved if dep == "single_pair_corpus"]
+        return moved
+
+    def _work(self, name: str, tau: str | None, standing: Standing, moved: list[str]) -> int:
+        """How much there is to compute, once the steps before have run."""
+        new_photos = self._changes.photos
+        match name:
+            case "parsed_segments":
+                return round((standing.left + new_photos) * self._per_photo)
+            case "decomposed_garments" | "dreamsim_scores":
+                source = self._before(GRAPH[name].deps[0])
+                whole = source.computed + source.reused
+                is_redrawn = name == "decomposed_garments" and self._before("decomposition_model").computed
+                return whole if is_redrawn else min(whole, source.computed + standing.left)
+            case "filtered_multi_garment_set" if moved:
+                photos = self._before("human_photos")
+                return standing.rows + new_photos if standing.rows else photos.computed + photos.reused
+            case "captions" if moved:
+                uncaptioned = self._before(moved[0], tau).computed - self._survey.of("captions").rows
+                return max(standing.left, uncaptioned, new_photos)
+            case "eval_set" if moved:
+                return standing.rows or self._project.settings.evaluation.outfits
+            case "decomposition_model" | "trained_encoder" | "eval_report":
+                return int(bool(moved or standing.left) and not self._request.spares(name, standing))
+            case "composition_encoder":
+                return 0  # by then it is trained
+        return standing.left
 
     def _seconds(self, name: str, computed: int) -> float | None:
         settings = self._project.settings
@@ -161,7 +143,11 @@ class _Forecaster:
     def forecast(self, step: Step) -> Forecast:
         name, tau = step
         standing = self._survey.of(name, tau)
-        computed, cause = self._work(name, tau, standing)
+        if GRAPH[name].deps:
+            moved = self._movers(name, tau, standing)
+            computed, cause = self._work(name, tau, standing, moved), f"after {', '.join(moved)}" if moved else ""
+        else:
+            computed, cause = self._source_work(name, standing)
         own = (
             "" if standing.state == CURRENT or self._request.spares(name, standing) else standing.why or standing.state
         )

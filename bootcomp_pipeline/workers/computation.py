@@ -1,0 +1,46 @@
+"""What a row-wise stage must provide to its worker."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from PIL import Image
+
+from bootcomp_models.images import load_image
+from bootcomp_models.keys import key_of
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.weights import Weights
+
+Row = dict[str, Any]
+
+
+def recipe_of(job: Row, kind: str, seed: int) -> Row:
+    """What a stored picture carries with it when it is taken out of the store."""
+    return {
+        "kind": kind,
+        "key": key_of(job["recipe"], job["input"]),
+        "recipe": job["recipe"],
+        "input": job["input"],
+        "seed": seed,
+    }
+
+
+class Computation(ABC):
+    table: ClassVar[tables.Table]
+    nothing: ClassVar[str] = ""  # why an input may give no rows
+
+    def __init__(self, weights: Weights, device: torch.device) -> None:
+        self.weights, self.device = weights, device
+        self.project, self.settings = weights.project, weights.project.settings
+
+    @abstractmethod
+    def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
+        """Each input's rows, without their recipe and input. Only an input with several rows need give their keys."""
+
+    @property
+    def dtype(self) -> torch.dtype | None:
+        return getattr(torch, self.settings.compute.dtype, None)
+
+    def stored(self, table: tables.Table, jobs: Sequence[Row], column: str = "input") -> list[Image.Image]:
+        return [*map(load_image, self.project.store.fetch(table, [job[column] for job in jobs]))]
