@@ -86,6 +86,19 @@ def product(photos: Path) -> dict[str, float]:
     }
 
 
+def time_duplicate_search(count: int) -> float:
+    """The search for candidates alone, over thumbnails of drawn people, who are far more alike than real ones."""
+    from bootcomp_pipeline.corpus.duplicates import candidates
+    from bootcomp_pipeline.corpus.fingerprints import SIGNATURE_SIZE, Fingerprint
+
+    images = (draw_person(resident(str(number))).image for number in range(count))
+    signatures = (image.resize(SIGNATURE_SIZE, Image.Resampling.BILINEAR).tobytes() for image in images)
+    pictures = [Fingerprint("", 1, *SIZE, 1, signature) for signature in signatures]
+    started = time.perf_counter()
+    candidates(pictures)
+    return time.perf_counter() - started
+
+
 def in_new_process(function: Callable[[Path], dict[str, float]], photos: Path) -> dict[str, float]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, photos).result()
@@ -116,6 +129,8 @@ def main() -> None:
                 f"| {ours['mb']:.0f} MB | {count - ours['kept']} of {count // COPY_EVERY} |",
                 flush=True,
             )
+    for count in sorted(options.photos):
+        print(f"\nDuplicate search over {count} photos: {time_duplicate_search(count):.3f} s")
 
 
 if __name__ == "__main__":

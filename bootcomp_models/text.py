@@ -34,8 +34,11 @@ class TextEncoder(nn.Module):
         self.encoders: Any = nn.ModuleList(encoders)
 
     def tokenize(self, prompts: Sequence[str]) -> list[Tensor]:
+        length = min(self.tokenizers[0].model_max_length, self.encoders[0].config.max_position_embeddings)
         return [
-            tokenizer(list(prompts), padding="max_length", truncation=True, return_tensors="pt").input_ids
+            tokenizer(
+                list(prompts), padding="max_length", max_length=length, truncation=True, return_tensors="pt"
+            ).input_ids
             for tokenizer in self.tokenizers
         ]
 

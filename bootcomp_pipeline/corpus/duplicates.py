@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.keys import key_of
+from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.corpus.fingerprints import Fingerprint, small_copy
 from bootcomp_pipeline.sources.locations import read_bytes
 from bootcomp_pipeline.store.store import Store, frame
@@ -31,16 +32,21 @@ def _quality(picture: Fingerprint) -> tuple[int, int, str]:
     return picture.width * picture.height, picture.length, picture.content
 
 
-def _candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:
+def candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:
     """Pairs of indices, the lower first."""
     signatures = np.frombuffer(b"".join(each.signature for each in pictures), np.uint8).reshape(len(pictures), -1)
     tree, pairs = KDTree(signatures), set()
     for start in range(0, len(pictures), 4096):
+        rows = tree.indices[start : start + 4096]  # in the tree's order, so that a query finds its leaves in the cache
         _, near = tree.query(
-            signatures[start : start + 4096], _CANDIDATES + 1, p=np.inf, distance_upper_bound=SIGNATURE_LEVELS + 0.5
+            signatures[rows],
+            _CANDIDATES + 1,
+            p=np.inf,
+            distance_upper_bound=SIGNATURE_LEVELS + 0.5,
+            workers=usable_cores(),
         )
         for row, column in zip(*np.nonzero(near < len(pictures)), strict=True):
-            first, second = sorted((start + int(row), int(near[row, column])))
+            first, second = sorted((int(rows[row]), int(near[row, column])))
             a, b = pictures[first], pictures[second]
             if first != second and abs(a.width * b.height / (a.height * b.width) - 1) <= _PROPORTIONS:
                 pairs.add((first, second))
@@ -61,7 +67,7 @@ def best_copies(store: Store, pictures: Mapping[str, Fingerprint]) -> dict[str, 
     known = dict(store.read(COMPARISONS).iter_rows())
     detail = lru_cache(maxsize=8192)(lambda content: np.asarray(_detail(locations[content])))
     copies, verdicts = DisjointSet(range(len(ranked))), []
-    for first, second in _candidates(ranked) if ranked else []:
+    for first, second in candidates(ranked) if ranked else []:
         if copies.connected(first, second):
             continue
         a, b = ranked[first].content, ranked[second].content
