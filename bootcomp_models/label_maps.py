@@ -37,7 +37,7 @@ def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
 
 
 def load_mask(file: ImageFile) -> Image.Image:
-    """A grey picture that is 1 on the garment, from a mask that is light (or 1, or opaque) there and dark elsewhere."""
+    """A grey picture that is 1 on the garment, from a mask that is white, opaque or of one colour there."""
     with opened(file) as image:
         upright = ImageOps.exif_transpose(image)
         layers = np.asarray(upright.convert("RGBA"))
@@ -45,10 +45,12 @@ def load_mask(file: ImageFile) -> Image.Image:
     if alpha.min() < 128:
         return Image.fromarray((alpha >= 128).astype(np.uint8))
     grey = colours.max(axis=-1)
-    lit = grey >= (128 if grey.max() > 1 else 1)
+    if ((marked := colours[grey > 0]) == marked[:1]).all():  # black and any one colour, such as the value 1
+        return Image.fromarray((grey > 0).astype(np.uint8))
+    lit = grey >= 128
     # Soft edges and JPEG noise are few. Wide areas of colour or of middle grey mean another kind of picture.
     doubtful = (np.ptp(colours, axis=-1) > 32) | ((grey > 48) & (grey < 208))
-    if (grey.max() > 1 and not lit.any()) or doubtful.sum() > 0.5 * max(1, lit.sum()):
+    if not lit.any() or doubtful.sum() > 0.5 * max(1, lit.sum()):
         raise UnreadableImage("it is not a mask, which is white on the garment and black elsewhere")
     return Image.fromarray(lit.astype(np.uint8))
 

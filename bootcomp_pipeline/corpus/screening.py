@@ -21,13 +21,11 @@ def readings_of(entry: Entry) -> Iterator[Reading]:
         yield entry.labels, entry.scheme or MASK
 
 
-def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings, vocabulary: Vocabulary) -> str | None:
+def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings) -> str | None:
     if not entry.labels:
         return None
     if isinstance(labels := readings[entry.labels, entry.scheme or MASK], str):
         return labels
-    if not entry.scheme and len(vocabulary.choices(entry.category)) != 1:
-        return "a mask needs a category that says exactly what it marks"
     try:
         turn_to_match((labels.width, labels.height), (photo.width, photo.height), photo.orientation)
     except UnreadableImage as error:
@@ -37,10 +35,15 @@ def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings, vocabu
 
 def screen(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
     """A bad photo or label map rejects the entry. A bad product rejects only the pair: the photo is still a photo."""
+    choices = vocabulary.choices(entry.category)
+    if entry.labels and not entry.scheme and (len(choices) != 1 or choices == [OTHER]):
+        if choices != [OTHER]:
+            yield Rejection(entry.labels, "labels", "its row has no exact category, so the parser is used in its place")
+        entry = replace(entry, labels=None)
     photo = readings[entry.photo, PICTURE]
     if isinstance(photo, str):
         problem = photo
-    elif labels_problem := _labels_problem(entry, photo, readings, vocabulary):
+    elif labels_problem := _labels_problem(entry, photo, readings):
         assert entry.labels
         yield Rejection(entry.labels, "labels", labels_problem)
         problem = f"its {'label map' if entry.scheme else 'mask'} {entry.labels} cannot be used: {labels_problem}"
@@ -55,8 +58,6 @@ def screen(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator
 
 
 def _screen_product(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
-    if entry.labels and not entry.scheme and vocabulary.choices(entry.category) == [OTHER]:
-        entry = replace(entry, labels=None)
     if entry.product and isinstance(problem := readings[entry.product, PICTURE], str):
         yield Rejection(entry.product, "product", problem)
         entry = replace(entry, product=None, group=entry.group or f"product/{entry.product}")

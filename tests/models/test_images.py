@@ -118,6 +118,9 @@ def test_a_palette_label_map_keeps_its_values_and_a_converted_one_is_refused():
 def test_masks_of_every_kind_agree_and_other_pictures_are_refused():
     want = np.kron(DRAWING.labels > 0, np.ones((3, 3), np.uint8))
     white = Image.fromarray(want * 255)
+    red = Image.fromarray(want[..., None] * np.array([128, 0, 0], np.uint8)).quantize(2)
+    assert np.array_equal(load_mask(saved(red, "PNG")), want)
+    assert not np.any(load_mask(saved(Image.new("L", (4, 4)), "PNG")))
     cut_out = PHOTO.copy()
     cut_out.putalpha(white)
     for data in (

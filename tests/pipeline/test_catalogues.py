@@ -2,6 +2,7 @@ import json
 
 import polars as pl
 import pytest
+from PIL import Image
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
@@ -134,3 +135,12 @@ def test_users_spellings(word, choices):
 def test_the_vocabulary_is_a_setting():
     vocabulary = Vocabulary(Categories(spellings={"jacket": ["Blouson"], "pants": []}))
     assert [vocabulary.choices(word) for word in ("blousons", "bottoms", "top")] == [["jacket"], ["pants"], []]
+
+
+def test_a_mask_with_no_exact_category_is_rejected_without_its_photo(tmp_path, shop):
+    put(shop / "mask.png", Image.new("L", (96, 128), 255))
+    corpus = Corpus(
+        tmp_path / "project", put(shop / "list.csv", "person,garment,mask\nPeople/a.jpg,Shop/top.jpg,mask.png")
+    )
+    assert (corpus.photos["a"]["labels"], len(corpus.pairs)) == ([], 1)
+    assert "no exact category" in corpus.rejected["mask.png"]
