@@ -55,14 +55,14 @@ def load_mask(file: ImageFile) -> Image.Image:
     return Image.fromarray(lit.astype(np.uint8))
 
 
-def _proportioned_alike(first: tuple[int, int], second: tuple[int, int]) -> bool:
+def proportioned_alike(first: tuple[int, int], second: tuple[int, int]) -> bool:
     return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= _TOLERANCE
 
 
 def turn_to_match(size: tuple[int, int], photo_size: tuple[int, int], orientation: int) -> Image.Transpose | None:
     """The turn that aligns a map with its upright photo. Tools that ignore EXIF make maps of the sideways one."""
-    if _proportioned_alike(size, photo_size):
+    if proportioned_alike(size, photo_size):
         return None
-    if orientation in _QUARTER_TURNS and _proportioned_alike((size[1], size[0]), photo_size):
+    if orientation in _QUARTER_TURNS and proportioned_alike((size[1], size[0]), photo_size):
         return _QUARTER_TURNS[orientation]
     raise UnreadableImage(f"it is {size[0]}x{size[1]}, but its photo is {photo_size[0]}x{photo_size[1]}")

@@ -13,7 +13,6 @@ from bootcomp_pipeline.lineage.survey import CURRENT, STALE, Standing, Survey
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.taus import tau_key
 
 _GARMENTS_PER_PHOTO = 3  # until some have been parsed
 
@@ -74,7 +73,7 @@ class _Forecaster:
         self._per_photo = segments.rows / max(1, photos.rows - segments.left) or _GARMENTS_PER_PHOTO
 
     def _before(self, name: str, tau: str | None = None) -> Forecast:
-        own_tau = tau_key(self._project.settings.tau)
+        own_tau = self._project.tau
         return self._made[name, (tau or own_tau) if GRAPH[name].by == "tau" else None]
 
     def _source_work(self, name: str, standing: Standing) -> tuple[int, str]:

@@ -53,8 +53,10 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
-def shard_range_tags(project: Project) -> dict[str, str]:
-    """These make one run cover every shard."""
+def shard_range_tags(project: Project, asset: str) -> dict[str, str]:
+    """These make one run cover every shard, if the asset has shards."""
+    if GRAPH[asset].by != "shard":
+        return {}
     shards = shard_keys(project.settings.corpus.shards)
     return {"dagster/asset_partition_range_start": shards[0], "dagster/asset_partition_range_end": shards[-1]}
 
@@ -73,7 +75,7 @@ def unfinished_work(instance: dg.DagsterInstance) -> str | None:
 
 def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[str], None]) -> list[str]:
     """The registered taus. The UI takes any text as a key, so other spellings are replaced and nonsense is removed."""
-    registered, keys = instance.get_dynamic_partitions(taus.PARTITIONS), {taus.tau_key(project.settings.tau)}
+    registered, keys = instance.get_dynamic_partitions(taus.PARTITIONS), {project.tau}
     for text in registered:
         try:
             keys.add(taus.tau_key(text))
@@ -88,7 +90,7 @@ def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[st
 
 def remove_tau(instance: dg.DagsterInstance, project: Project, text: str) -> None:
     """It stops refreshing. Its encoder and report stay on disk until `bootcomp prune`."""
-    if (tau := taus.tau_key(text)) == taus.tau_key(project.settings.tau):
+    if (tau := taus.tau_key(text)) == project.tau:
         raise BootCompError(f"{tau} is the project's own tau. Set another in bootcomp.toml first.")
     if tau not in (registered := instance.get_dynamic_partitions(taus.PARTITIONS)):
         raise BootCompError(f"There is no tau {tau}. The taus are: {', '.join(registered)}.")

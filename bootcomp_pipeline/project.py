@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
 from bootcomp_pipeline.settings import Settings
+from bootcomp_pipeline.taus import tau_key
 
 if TYPE_CHECKING:
     from bootcomp_pipeline.store.store import Store
@@ -79,6 +80,11 @@ class Project:
     def path(self, name: str) -> Path:
         """A path from the settings, which is relative to the project."""
         return Path(os.path.normpath(self.root / Path(name).expanduser()))
+
+    @property
+    def tau(self) -> str:
+        """The project's own tau, as a partition key."""
+        return tau_key(self.settings.tau)
 
     @property
     def has_drawn_world(self) -> bool:

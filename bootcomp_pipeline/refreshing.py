@@ -13,7 +13,6 @@ from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.graph import GRAPH, Step, assets_until, label_of, steps_of
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
 from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.taus import tau_key
 
 
 @dataclass
@@ -27,7 +26,7 @@ class Memory:
 
 
 def next_step(project: Project, taus: list[str], was_made: Callable[[Step], bool], memory: Memory) -> Step | None:
-    survey, own_tau, store = Survey(project), tau_key(project.settings.tau), project.store
+    survey, own_tau, store = Survey(project), project.tau, project.store
     unfiltered = [tau for tau in taus if store.head(filtering.ASSET, tau) is None]
     # A project's first tau is no news: it is there from the start.
     has_filtered = len(unfiltered) < len(taus) or store.head("composition_encoder") is not None

@@ -10,7 +10,7 @@ from bootcomp_pipeline.taus import tau_key
 
 class Request:
     def __init__(self, project: Project, until: str | None = None, taus: Sequence[str] = ()) -> None:
-        own_tau = tau_key(project.settings.tau)
+        own_tau = project.tau
         self.assets, self.only_taus = assets_until(until), bool(taus)
         own = [own_tau] if not taus or until == "composition_encoder" else []
         self.steps = steps_of(self.assets, list(dict.fromkeys([*map(tau_key, taus), *own])), own_tau)

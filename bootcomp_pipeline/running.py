@@ -48,7 +48,7 @@ class _Runner:
         (name, tau), started, instance = step, time.monotonic(), self._instance
         if is_new_tau := tau is not None and not instance.has_dynamic_partition(PARTITIONS, tau):
             instance.add_dynamic_partitions(PARTITIONS, [str(tau)])
-        tags = owner_tags() | (shard_range_tags(self._project) if GRAPH[name].by == "shard" else {})
+        tags = owner_tags() | shard_range_tags(self._project, name)
         if name == "single_pair_corpus" and "human_photos" in self.outcome.counts:
             tags[JUST_INGESTED] = "true"
         result = self._job.execute_in_process(

@@ -103,7 +103,7 @@ class Weights:
         return replace(sampling, zero_snr=checkpoint.composer_sampling(start).zero_snr) if start else sampling
 
     def _hash(self, files: Sequence[Path]) -> str:
-        """Hashing SDXL takes a quarter of a minute, so each file's hash is kept until the file changes."""
+        """Hashing SDXL means reading gigabytes, so each file's hash is kept until the file changes."""
         memo_path = self.project.data / "cache" / "weights.json"
         memo = json.loads(memo_path.read_bytes()) if memo_path.exists() else {}
         stamps = [f"{path.resolve()}/{stamp_of(str(path))}" for path in files]

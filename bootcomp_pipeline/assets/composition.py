@@ -10,7 +10,6 @@ from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.training import encoder_examples, encoder_plan, publish
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import not_made
-from bootcomp_pipeline.taus import tau_key
 
 
 @asset(tables.CAPTIONS, devices=True)
@@ -41,7 +40,7 @@ def trained_encoder(work: Work) -> dg.MaterializeResult:
 @asset(devices=True)
 def composition_encoder(work: Work) -> dg.MaterializeResult:
     """The encoder at the project's tau, in `data/checkpoint`. It trains only if `trained_encoder` has not."""
-    tau = tau_key(work.project.settings.tau)
+    tau = work.project.tau
     trained = _encoder_at(work, tau)
     key = work.store.required_head("trained_encoder", tau)
     publish(work.project, work.project.model_folder(key) / ENCODER)

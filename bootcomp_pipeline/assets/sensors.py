@@ -21,8 +21,7 @@ Tick = dg.RunRequest | dg.SkipReason
 
 def _request(project: Project, step: Step) -> dg.RunRequest:
     name, tau = step
-    tags = shard_range_tags(project) if GRAPH[name].by == "shard" else {}
-    return dg.RunRequest(asset_selection=[dg.AssetKey(name)], partition_key=tau, tags=tags)
+    return dg.RunRequest(asset_selection=[dg.AssetKey(name)], partition_key=tau, tags=shard_range_tags(project, name))
 
 
 def _was_made(instance: dg.DagsterInstance, project: Project, step: Step) -> bool:

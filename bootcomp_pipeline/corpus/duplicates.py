@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.keys import key_of
+from bootcomp_models.label_maps import proportioned_alike
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.corpus.fingerprints import Fingerprint, small_copy
 from bootcomp_pipeline.sources.locations import read_bytes
@@ -23,7 +24,6 @@ from bootcomp_pipeline.store.tables import COMPARISONS
 _VERSION = 1
 SIGNATURE_LEVELS = 6  # the most that any value of two copies' signatures differs by
 _CANDIDATES = 16  # for each picture, so that a thousand mock-ups of one photo cost no more than a thousand others
-_PROPORTIONS = 0.02
 _DETAIL = 64  # the longer side of the pictures that are compared in detail
 _DETAIL_LEVELS = 14
 
@@ -48,7 +48,7 @@ def candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:
         for row, column in zip(*np.nonzero(near < len(pictures)), strict=True):
             first, second = sorted((int(rows[row]), int(near[row, column])))
             a, b = pictures[first], pictures[second]
-            if first != second and abs(a.width * b.height / (a.height * b.width) - 1) <= _PROPORTIONS:
+            if first != second and proportioned_alike((a.width, a.height), (b.width, b.height)):
                 pairs.add((first, second))
     return sorted(pairs)
 

@@ -123,14 +123,14 @@ class _Corpus:
                     path = self._best_product[entry.product]
                     keys = {"photo": self._key(photo), "product": self._key(path)}
                     row = {
-                        "key": key_of(keys),
+                        "key": (key := key_of(keys)),
                         **keys,
                         "path": path,
                         "split": self._splits[keys["photo"]],
                         "choices": choices,
                     }
                     # Of two listings of one pair, the more exact category stands.
-                    rows[key_of(keys)] = min(rows.get(key_of(keys), row), row, key=lambda each: len(each["choices"]))
+                    rows[key] = min(rows.get(key, row), row, key=lambda each: len(each["choices"]))
         return list(rows.values())
 
     def files(self) -> Iterator[dict[str, Any]]:

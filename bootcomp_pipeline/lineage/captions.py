@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from bootcomp_models.keys import bytes_key, key_of
+from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.sets import load_set
-from bootcomp_pipeline.lineage.stage import Stage
+from bootcomp_pipeline.lineage.stage import Stage, row_key
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import not_made
 from bootcomp_pipeline.weights import Weights
@@ -36,6 +36,6 @@ class Captions(Stage):
     def copy_own_captions(self) -> None:
         """A source's own caption needs no worker."""
         own = self.pending().drop_nulls("caption")
-        keys = pl.Series([key_of(*job) for job in own.select("recipe", "input").iter_rows()], dtype=pl.String)
+        keys = pl.Series([*map(row_key, own.iter_rows(named=True))], dtype=pl.String)
         self.store.write(self.table, own.with_columns(key=keys, author=pl.lit("source")))
         self.reload()

@@ -6,7 +6,7 @@ import polars as pl
 
 from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.lineage.stage import Stage
+from bootcomp_pipeline.lineage.stage import JOB, Stage
 from bootcomp_pipeline.settings import OTHER
 from bootcomp_pipeline.store import tables
 
@@ -35,7 +35,7 @@ class Classifications(Stage):
         columns = ["photo", "product", "path", "split", "category"]
         sure = self.store.read(tables.LISTED_PAIRS).filter(pl.col("choices").list.len() == 1)
         named = sure.with_columns(category=pl.col("choices").list.first()).filter(pl.col("category") != OTHER)
-        classified = self.inputs.join(self.rows(), on=["recipe", "input"])
+        classified = self.inputs.join(self.rows(), on=JOB)
         pairs = pl.concat([named.select(columns), classified.select(columns)])
         keys = [
             bytes_key(text.encode()) for text in pairs.select(pl.concat_str("photo", "product", "category")).to_series()

@@ -9,7 +9,7 @@ from bootcomp_pipeline.store.tables import Table
 
 
 def column_key(column: pl.Series) -> str:
-    """Of texts, numbers or lists of texts, in their order. Ten times quicker than hashing them as JSON."""
+    """Of texts, numbers or lists of texts, in their order. It makes no Python object for each row."""
     texts = column.list.join("\x1f") if column.dtype == pl.List else column.cast(pl.String)
     return bytes_key(texts.fill_null("").str.join("\x1e").item().encode())
 

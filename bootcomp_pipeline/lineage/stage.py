@@ -5,6 +5,7 @@ input is pending until it has a row or an outcome. So a change upstream selects 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,6 +17,11 @@ from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, Table
 from bootcomp_pipeline.weights import Weights
 
 JOB = ["recipe", "input"]
+
+
+def row_key(job: Mapping[str, Any], *part: str) -> str:
+    """`part` tells apart the rows of an input that gives several."""
+    return key_of(job["recipe"], job["input"], *part)
 
 
 def shard_keys(count: int) -> list[str]:
@@ -64,7 +70,7 @@ class Stage(ABC):
     def _rows_and_lacking(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         if self._snapshot is None:
             stored, inputs, on = self.store.read(self.table), self.inputs, JOB
-            if len(inputs) and (inputs["recipe"] == inputs["recipe"][0]).all():  # then the joins are twice as fast
+            if len(inputs) and (inputs["recipe"] == inputs["recipe"][0]).all():  # then the joins need one column only
                 stored, on = stored.filter(recipe=inputs["recipe"][0]), ["input"]
             rows = stored.join(inputs, on=on, how="semi")
             self._snapshot = rows, inputs.join(rows, on=on, how="anti")

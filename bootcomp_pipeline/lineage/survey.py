@@ -24,7 +24,6 @@ from bootcomp_pipeline.lineage.training import (
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import HeldUp, NotMade
-from bootcomp_pipeline.taus import tau_key
 from bootcomp_pipeline.weights import Weights
 
 CURRENT, STALE, MISSING = "up to date", "stale", "not made"
@@ -53,7 +52,7 @@ class Survey:
 
     def __init__(self, project: Project) -> None:
         self._project, self._store, self.weights = project, project.store, Weights(project, download=False)
-        self._own_tau = tau_key(project.settings.tau)
+        self._own_tau = project.tau
         self.scores = Scores(self.weights)
         self.encoder_plan = cache(lambda tau: encoder_plan(self.weights, encoder_examples(self.weights, tau)))
         self.of = cache(self._of)

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from bootcomp_models.images import load_image
-from bootcomp_models.keys import key_of
+from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
 
@@ -19,7 +19,7 @@ def recipe_of(job: Row, kind: str, seed: int) -> Row:
     """What a stored picture carries with it when it is taken out of the store."""
     return {
         "kind": kind,
-        "key": key_of(job["recipe"], job["input"]),
+        "key": row_key(job),
         "recipe": job["recipe"],
         "input": job["input"],
         "seed": seed,

@@ -13,11 +13,12 @@ from bootcomp_models.classifier import Classifier
 from bootcomp_models.dreamsim_scorer import DreamSim
 from bootcomp_models.embedding import Embedder, VisionModel, cosine_distance
 from bootcomp_models.images import fit_image, load_image
-from bootcomp_models.keys import key_of, seed_of
+from bootcomp_models.keys import seed_of
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.provenance import generated_png
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.garments import decomposer_model
+from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.pictures import source_bytes
 from bootcomp_pipeline.settings import DREAMSIM, OTHER
 from bootcomp_pipeline.startup import importing
@@ -55,7 +56,7 @@ class Classifying(Computation):
 
 
 class Embedding:
-    """The two embedding columns of `garments`."""
+    """The two embedding columns of `garments` and `products`."""
 
     def __init__(self, weights: Weights, device: torch.device) -> None:
         self._identity = weights.of("models.embedder")
@@ -73,9 +74,7 @@ class EmbeddingProducts(Computation):
         return Embedding(self.weights, self.device)
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
-        size = (
-            self.settings.decomposition.sampling
-        )  # the proportions of the generated views that they are compared with
+        size = self.settings.decomposition.sampling  # that of the generated views, which they are compared with
         return [
             [row] for row in self._embedding([fit_image(each, size.height, size.width) for each in _originals(jobs)])
         ]
@@ -104,7 +103,7 @@ class Decomposing(Computation):
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
         decomposer, embedding = self._models(jobs[0]["decomposer"])
-        seeds = [seed_of(key_of(job["recipe"], job["input"])) for job in jobs]
+        seeds = [seed_of(row_key(job)) for job in jobs]
         views = decomposer.draw(to_tensor(self.stored(tables.SEGMENTS, jobs)), [job["category"] for job in jobs], seeds)
         return [
             [{**job, "seed": seed, "image": generated_png(view, recipe_of(job, "garment", seed)), **embedded}]

@@ -18,7 +18,7 @@ from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.workers.task import Task, failure_file
 
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "DIFFUSERS_VERBOSITY": "error"}
-# glibc otherwise returns each large tensor to the system and faults it in again, which slows a CPU step by a third.
+# glibc otherwise returns each large tensor to the system and faults it in again at the next step.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 

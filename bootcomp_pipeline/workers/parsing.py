@@ -9,12 +9,12 @@ from PIL import Image
 
 from bootcomp_models.categories import LabelIds
 from bootcomp_models.images import fit_image, fit_labels, load_image, opened, png_bytes
-from bootcomp_models.keys import key_of
 from bootcomp_models.label_maps import orientation_of, turn_to_match
 from bootcomp_models.parser import Parser
 from bootcomp_models.segments import Segment, cut_segments
 from bootcomp_pipeline.corpus.fingerprints import MASK, load_labels
 from bootcomp_pipeline.lineage.garments import PARSER, Segments
+from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.pictures import source_bytes
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers.computation import Computation, Row
@@ -65,7 +65,7 @@ class Parsing(Computation):
         return [
             [
                 {
-                    "key": key_of(job["recipe"], job["input"], segment.category),
+                    "key": row_key(job, segment.category),
                     "photo": job["photo"],
                     "category": segment.category,
                     "area": segment.area,

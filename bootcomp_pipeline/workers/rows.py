@@ -9,8 +9,8 @@ from accelerate import Accelerator
 from tqdm import tqdm
 
 from bootcomp_models.errors import UnreadableImage
-from bootcomp_models.keys import key_of
 from bootcomp_models.training.ranks import start_accelerator
+from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, REJECTED, Table
 from bootcomp_pipeline.weights import Weights
@@ -36,7 +36,7 @@ def compute_rows(accelerator: Accelerator, computation: Computation, inputs: pl.
     try:
         for batch in mine.iter_slices(project.settings.compute.batch_size):
             for job, result in _results(computation, batch.to_dicts()):
-                lineage = {"key": key_of(job["recipe"], job["input"]), "recipe": job["recipe"], "input": job["input"]}
+                lineage = {"key": row_key(job), "recipe": job["recipe"], "input": job["input"]}
                 if isinstance(result, UnreadableImage):
                     outcomes.append({**lineage, "stage": table.name, "outcome": REJECTED, "reason": str(result)})
                 elif not result:
