@@ -192,10 +192,10 @@ def _duration(seconds: float) -> str:
 
 
 def describe(forecasts: Sequence[Forecast]) -> Iterator[str]:
-    yield f"{'asset':<34}{'compute':>9}{'reuse':>9}{'time':>9}  why"
+    yield f"{'asset':<44}{'compute':>9}{'reuse':>9}{'time':>9}  why"
     for each in forecasts:
         time = "?" if each.seconds is None else _duration(each.seconds) if each.seconds else ""
-        yield f"{label_of(each.step):<34}{each.computed:>9}{each.reused:>9}{time:>9}  {each.why or CURRENT}"
+        yield f"{label_of(each.step):<44}{each.computed:>9}{each.reused:>9}{time:>9}  {each.why or CURRENT}"
     if not any(each.why for each in forecasts):
         yield "\nNothing to compute."
         return

@@ -85,7 +85,7 @@ def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[st
             instance.delete_dynamic_partition(taus.PARTITIONS, text)
     if new := keys - {*registered}:
         instance.add_dynamic_partitions(taus.PARTITIONS, sorted(new))
-    return sorted(keys, key=float)
+    return sorted(keys, key=lambda key: (taus.Arm.of(key).tau, key))
 
 
 def remove_tau(instance: dg.DagsterInstance, project: Project, text: str) -> None:

@@ -18,7 +18,7 @@ from bootcomp_pipeline.weights import Weights
 def _fetch_inception() -> None:
     cache = Path(os.environ.get("TORCH_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torch"))
     if not any(cache.expanduser().glob("hub/checkpoints/weights-inception-2015-12-05-*.pth")):
-        from bootcomp_models.metrics import Inception  # imports torch, so only the first time
+        from bootcomp_models.metrics.realism import Inception  # imports torch, so only the first time
 
         with Model(INCEPTION, "evaluation.fid_model").loading():
             Inception("cpu")
@@ -41,20 +41,19 @@ def check(project: Project, assets: Collection[str], listings: list[Listing]) ->
         weights.encoder_start()
     unsure = any(entry.product and len(vocabulary.choices(entry.category)) > 1 for entry in entries)
     unparsed = any(not (entry.labels and entry.scheme) for entry in entries)
-    reporting = "eval_report" in assets
     if "dreamsim_scores" in assets:
         weights.scorer()
     needs = {
-        "models.parser": reporting or ("parsed_segments" in assets and unparsed),
+        "models.parser": "parsed_segments" in assets and unparsed,
         "models.classifier": "single_pair_corpus" in assets and unsure,
         "models.embedder": "decomposed_garments" in assets
         or ("single_pair_corpus" in assets and any(entry.product for entry in entries)),
         "models.captioner": "captions" in assets
         and any(not entry.caption and entry.split != "test" for entry in entries),
-        "evaluation.dino_model": reporting,
-        "evaluation.fid_model": reporting and settings.evaluation.fid_model != INCEPTION,
     }
     for setting in filter(needs.__getitem__, needs):
         weights.of(setting)
-    if reporting and settings.evaluation.fid_model == INCEPTION:
-        _fetch_inception()
+    if "eval_report" in assets:
+        weights.judges()
+        if settings.evaluation.fid_model == INCEPTION:
+            _fetch_inception()

@@ -1,6 +1,7 @@
 """A project: a folder with settings, a Dagster home and data."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,17 @@ class Project:
                 f"Change to a project's folder, set {VARIABLE}, or make one with `bootcomp init`."
             )
         return cls(root, settings_file.read_settings(root / settings_file.NAME))
+
+    @classmethod
+    def open_or_imagine(cls, preset: str | None, assignments: Sequence[str] = ()) -> "Project":
+        """For commands that need only settings: the project's if there is one, or else a preset's. Nothing is saved."""
+        project = cls(current_root(), settings_file.settings_from({"preset": preset or "released"}))
+        values = (cls.open() if project.exists and not preset else project).settings.model_dump()
+        return cls(project.root, settings_file.settings_from(settings_file.with_assignments(values, assignments)))
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / settings_file.NAME).is_file()
 
     @cached_property
     def store(self) -> "Store":

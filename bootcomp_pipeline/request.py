@@ -12,8 +12,9 @@ class Request:
     def __init__(self, project: Project, until: str | None = None, taus: Sequence[str] = ()) -> None:
         own_tau = project.tau
         self.assets, self.only_taus = assets_until(until), bool(taus)
+        self.named_taus = [*map(tau_key, taus)]
         own = [own_tau] if not taus or until == "composition_encoder" else []
-        self.steps = steps_of(self.assets, list(dict.fromkeys([*map(tau_key, taus), *own])), own_tau)
+        self.steps = steps_of(self.assets, list(dict.fromkeys([*self.named_taus, *own])), own_tau)
         self._spare_decomposer = (
             self.only_taus and until != "decomposition_model" and not project.settings.automation.retrain
         )

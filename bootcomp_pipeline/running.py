@@ -14,12 +14,13 @@ from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.assets.corpus import JUST_INGESTED
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
 from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags, unfinished_work
-from bootcomp_pipeline.lineage import filtering
+from bootcomp_pipeline.lineage import filtering, ownership
 from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.taus import PARTITIONS
+from bootcomp_pipeline.weights import Weights
 
 _COUNTS = ("computed", "reused", "rejected")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the events are in the UI all the same
@@ -42,7 +43,7 @@ class _Runner:
         for name, number in zip(_COUNTS, numbers, strict=True):
             totals[name] += number
         figures = "".join(f"{number:>8} {name}" for name, number in zip(_COUNTS, numbers, strict=True))
-        self._say(f"{label_of(step):<34}{figures}  {remark}")
+        self._say(f"{label_of(step):<44}{figures}  {remark}")
 
     def materialise(self, step: Step) -> None:
         (name, tau), started, instance = step, time.monotonic(), self._instance
@@ -74,6 +75,9 @@ class _Runner:
 def run(project: Project, request: Request, say: Callable[[str], None]) -> Outcome:
     listings = list_sources(project)
     preflight.check(project, request.assets, listings)
+    weights = Weights(project)
+    for key in (tau for name, tau in request.steps if name == filtering.ASSET and tau):
+        ownership.choose(weights, key) if key in request.named_taus else ownership.require_own(weights, key)
     try:
         (lock := project.store.lock("run")).acquire(timeout=1)
         lock.release()

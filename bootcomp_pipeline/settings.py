@@ -11,7 +11,7 @@ from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Train
 
 Preset = Literal["smoke", "demo", "released", "sdxl", "sd15"]
 
-DREAMSIM, INCEPTION = "dreamsim", "inception"
+DREAMSIM, LPIPS, INCEPTION = "dreamsim", "lpips", "inception"
 OTHER = "other"
 
 
@@ -38,14 +38,20 @@ class Models(Section):
     """A vision-language model, for kept photos that have no caption."""
     embedder: str
     """Gives the embedding that is stored with each garment."""
+    lpips: str = "timm/vgg16.tv_in1k"
+    """Torchvision's VGG-16 or AlexNet, for MP-LPIPS and for the "lpips" scorer."""
 
 
 class Scorer(Section):
     model: str
-    """Either "dreamsim" or any transformers vision model. Tau means something else for each."""
+    """Either "dreamsim", "lpips" or any transformers vision model, such as CLIP. Each needs its own tau."""
     dreamsim_variant: Variant = "ensemble"
     dreamsim_folder: str = DEFAULT_FOLDER
     """Where the dreamsim package keeps its download."""
+
+    @property
+    def name(self) -> str:
+        return f"dreamsim {self.dreamsim_variant}" if self.model == DREAMSIM else self.model
 
 
 class Corpus(Section):
@@ -104,6 +110,8 @@ class World(Section):
 
 
 class Decomposition(Section):
+    second_chances: int = Field(default=0, ge=0, le=20)
+    """How many more times a garment that fails the filter is drawn, each with a new seed."""
     sampling: DecomposerSampling
     training: Training
 
@@ -123,6 +131,8 @@ class Evaluation(Section):
     dino_model: str
     fid_model: str
     """Either "inception", as in the standard FID, or any transformers vision model."""
+    dift_model: str = ""
+    """A Stable Diffusion base whose features match the points of MP-LPIPS. Empty: dino_model's patches."""
     feature_size: NonNegativeInt = 0
     """The side that pictures are resized to for those transformers models. 0: the model's own."""
 

@@ -6,6 +6,7 @@ from bootcomp_pipeline.corpus.accounts import file_counts, rejected_files
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.survey import Standing, Survey
 from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.tabulating import aligned
 
 
 def describe(project: Project, statuses: Mapping[str, Standing], most_rejections: int | None) -> Iterator[str]:
@@ -31,8 +32,9 @@ def describe(project: Project, statuses: Mapping[str, Standing], most_rejections
 
 def describe_taus(project: Project, taus: Sequence[str]) -> Iterator[str]:
     survey, own = Survey(project), project.tau
-    yield f"{'tau':<10}{'kept':>8}  {'filter':<12}{'encoder':<12}report"
+    rows = [["tau", "kept", "filter", "encoder", "report"]]
     for tau in taus:
         kept, encoder, report = (survey.of(name, tau) for name in (filtering.ASSET, "trained_encoder", "eval_report"))
-        yield f"{tau + ' *' * (tau == own):<10}{kept.rows:>8}  {kept.state:<12}{encoder.state:<12}{report.state}"
+        rows.append([tau + " *" * (tau == own), str(kept.rows), kept.state, encoder.state, report.state])
+    yield from aligned(rows)
     yield "* the project's tau"

@@ -12,7 +12,7 @@ from bootcomp_models.hub import TEXT_PARTS, WHOLE, Model
 from bootcomp_models.keys import file_key, key_of
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling
 from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.settings import DREAMSIM
+from bootcomp_pipeline.settings import DREAMSIM, INCEPTION, LPIPS
 from bootcomp_pipeline.sources.locations import stamp_of
 
 DREAMSIM_SETTING = "scorer.dreamsim_folder"
@@ -79,15 +79,24 @@ class Weights:
 
     @property
     def scorer_name(self) -> str:
-        scorer = self.project.settings.scorer
-        return f"dreamsim {scorer.dreamsim_variant}" if scorer.model == DREAMSIM else scorer.model
+        return self.project.settings.scorer.name
 
     def scorer(self) -> str:
         scorer = self.project.settings.scorer
+        if scorer.model == LPIPS:
+            return self._named(key_of(LPIPS, self.of("models.lpips")), LPIPS)
         if scorer.model != DREAMSIM:
             return self.of("scorer.model")
         files = adapter_files(scorer.dreamsim_variant, self.dreamsim_folder, DREAMSIM_SETTING, download=self.download)
         return self._named(self._hash(files), self.scorer_name)
+
+    def judges(self) -> list[str]:
+        """The models behind a report's metrics, but for the standard Inception, of which there is only one."""
+        settings = ["evaluation.dino_model", "evaluation.fid_model", "models.parser", "models.lpips"]
+        judges = [self.of(setting) for setting in settings if self.model(setting).name != INCEPTION]
+        if dift := self.named("evaluation.dift_model"):
+            judges += [self.identity(dift, [*TEXT_PARTS, "scheduler", "vae", "unet"])]
+        return judges
 
     def decomposer_sampling(self) -> DecomposerSampling:
         """A given checkpoint decides the schedule, since with another one it would draw wrongly and not say so."""

@@ -57,6 +57,7 @@ class Shop:
         values = {
             "preset": "smoke",
             "sources": ["source/list.csv"],
+            "models": {"lpips": str(tiny("alexnet"))},
             "corpus": {"shards": 3},
             "automation": {"retrain": False},
         }

@@ -19,7 +19,7 @@ for module in pkgutil.walk_packages(bootcomp_models.__path__, "bootcomp_models."
     [
         (
             EVERY_MODEL_MODULE,
-            {"bootcomp_pipeline", "dagster", "polars", "lancedb", "pandera", "dreamsim", "torch_fidelity"},
+            {"bootcomp_pipeline", "dagster", "polars", "lancedb", "pandera", "dreamsim", "lpips", "torch_fidelity"},
         ),
         ("import bootcomp_pipeline.definitions, bootcomp_pipeline.running, bootcomp_pipeline.status", {"torch"}),
         (

@@ -1,7 +1,9 @@
 """Seeded random-weight models of the real architectures, saved as the real ones are."""
 
 import torch
+import torchvision
 from diffusers import AutoencoderKL, EulerDiscreteScheduler, PNDMScheduler, UNet2DConditionModel
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import (
     BitImageProcessor,
@@ -78,6 +80,11 @@ def dinov2(folder):
     BitImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 28, "width": 28}).save_pretrained(folder)
 
 
+def alexnet(folder):
+    folder.mkdir()
+    save_file(torchvision.models.alexnet().features.state_dict(prefix="features."), folder / "model.safetensors")
+
+
 def word_tokenizer(words, **special):
     tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token=words[0]))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -149,7 +156,7 @@ BUILDERS = {
     "sd15": lambda folder: base(folder, "sd15"),
     "sdxl-checkpoint": lambda folder: checkpoint(folder, "sdxl"),
     "sd15-checkpoint": lambda folder: checkpoint(folder, "sd15"),
-    **{builder.__name__: builder for builder in (vae, dinov2, siglip, smolvlm, dreamsim, torch_home)},
+    **{builder.__name__: builder for builder in (vae, dinov2, siglip, smolvlm, dreamsim, torch_home, alexnet)},
 }
 
 

@@ -12,7 +12,7 @@ def definitions_for(project: Project) -> dg.Definitions:
     modules = (corpus, decomposition, composition, evaluation)
     declared = [each for module in modules for each in vars(module).values() if isinstance(each, Declared)]
     return dg.Definitions(
-        assets=[each.define(project.settings.corpus.shards) for each in declared],
+        assets=[each.define(project.settings) for each in declared],
         asset_checks=[checks.few_files_are_rejected, checks.no_test_photo_is_trained_on],
         sensors=[sensors.watch_sources(project.settings.automation.scan_seconds), sensors.refresh],
         resources={"project": ProjectResource(root=str(project.root))},

@@ -25,7 +25,7 @@ def _encoder_at(work: Work, tau: str) -> dg.MaterializeResult:
     if work.store.head(filtering.ASSET, tau) is None:
         raise not_made("captions", tau)
     examples = encoder_examples(work.weights, tau)
-    plan = encoder_plan(work.weights, examples)
+    plan = encoder_plan(work.weights, examples, tau)
     trained = work.train(plan, examples, tau=tau)
     work.store.set_head("trained_encoder", tau, plan.key)
     return trained

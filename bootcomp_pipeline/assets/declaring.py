@@ -14,6 +14,7 @@ from bootcomp_pipeline.assets.work import ProjectResource, Work
 from bootcomp_pipeline.instance import owner_tags
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
+from bootcomp_pipeline.settings import Settings
 from bootcomp_pipeline.store.tables import Table
 
 warnings.filterwarnings("ignore", message=".*`backfill_policy`.*", category=dg.BetaWarning)  # nothing a user can act on
@@ -22,18 +23,20 @@ POOL = "devices"
 TAUS = dg.DynamicPartitionsDefinition(name=taus.PARTITIONS)
 
 Body = Callable[[Work], dg.MaterializeResult]
+Devices = bool | Callable[[Settings], bool]
 
 
 @dataclass(frozen=True)
 class Declared:
-    """An asset that waits to be told the project's number of shards."""
+    """An asset that waits to be told the project's settings."""
 
     body: Body
     table: Table | None
-    devices: bool
+    devices: Devices
 
-    def define(self, shards: int) -> dg.AssetsDefinition:
-        node = GRAPH[name := self.body.__name__]
+    def define(self, settings: Settings) -> dg.AssetsDefinition:
+        node, shards = GRAPH[name := self.body.__name__], settings.corpus.shards
+        devices = self.devices(settings) if callable(self.devices) else self.devices
 
         def compute(context: dg.AssetExecutionContext, project: ProjectResource) -> dg.MaterializeResult:
             context.instance.add_run_tags(context.run.run_id, owner_tags())  # however the run was started
@@ -42,7 +45,7 @@ class Declared:
             except BootCompError as error:
                 raise dg.Failure(str(error), allow_retries=False) from None
 
-        options: dict[str, Any] = {"group_name": node.group, "pool": POOL if self.devices else None}
+        options: dict[str, Any] = {"group_name": node.group, "pool": POOL if devices else None}
         if node.by == "shard":
             # One run for a whole backfill means one model load for all its shards.
             options["partitions_def"] = dg.StaticPartitionsDefinition(shard_keys(shards))
@@ -68,6 +71,6 @@ class Declared:
         return dg.asset(name=name, description=inspect.getdoc(self.body), deps=deps, **options)(compute)
 
 
-def asset(table: Table | None = None, *, devices: bool = False) -> Callable[[Body], Declared]:
+def asset(table: Table | None = None, *, devices: Devices = False) -> Callable[[Body], Declared]:
     """`devices` says that the asset may launch a worker, which needs them all to itself."""
     return lambda body: Declared(body, table, devices)

@@ -7,7 +7,8 @@ import polars as pl
 from bootcomp_models.checkpoint import DECOMPOSER
 from bootcomp_pipeline.assets.declaring import asset
 from bootcomp_pipeline.assets.work import Work, result
-from bootcomp_pipeline.lineage import filtering, recipes
+from bootcomp_pipeline.lineage import filtering, ownership, recipes
+from bootcomp_pipeline.lineage.chances import Chances
 from bootcomp_pipeline.lineage.garments import Garments, Scores, Segments
 from bootcomp_pipeline.lineage.sets import save_set
 from bootcomp_pipeline.lineage.training import decomposer_examples, decomposer_plan, publish
@@ -57,17 +58,25 @@ def dreamsim_scores(work: Work) -> dg.MaterializeResult:
     return made._replace(metadata={**(made.metadata or {}), "distances": _histogram(scores.rows()["distance"])})
 
 
-@asset(tables.TRAINING_SETS)
+@asset(tables.TRAINING_SETS, devices=lambda settings: settings.decomposition.second_chances > 0)
 def filtered_multi_garment_set(work: Work) -> dg.MaterializeResult:
-    """A training photo with all its garments, every one of which is nearer to its segment than tau."""
-    judged = filtering.verdicts(scores := Scores(work.weights), work.tau)
+    """A training photo with all its garments, each nearer to its segment than tau, if need be at a later attempt."""
+    ownership.require_own(work.weights, work.tau)
+    scores, redrawn = Scores(work.weights), 0
+    for again in Chances(scores, work.tau).rounds():
+        redrawn += len(again.garments.pending())
+        work.fill(again.garments)
+        work.fill(again)
+    judged = filtering.verdicts(scores, work.tau)
     kept = filtering.kept_rows(work.weights, judged, work.tau)
     key, is_new = save_set(work.store, tables.TRAINING_SETS, kept)
     made = {"tau": work.tau, "scorer": work.weights.scorer_name, "scores": next(iter(scores.recipes))}
     recipes.record(work.store, {key: made})
     work.store.set_head(filtering.ASSET, work.tau, key)
+    ownership.choose(work.weights, work.tau)
     counts = {
         "dropped": len(judged) - len(kept),
+        "garments redrawn": redrawn,
         "dagster/row_count": len(kept),
         "worst distances": _histogram(judged["worst"]),
     }

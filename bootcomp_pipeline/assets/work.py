@@ -53,7 +53,7 @@ class Work:
     def _shard(self, photo_column: str = "photo") -> pl.Expr:
         return shard_of(photo_column, self._shards) if self._shards else pl.lit("").alias("shard")
 
-    def launch(self, job: str, inputs: pl.DataFrame | None = None, **arguments: str) -> float:
+    def launch(self, job: str, inputs: pl.DataFrame | None = None, **arguments: Any) -> float:
         """Returns the seconds that the worker spent, without its start-up."""
         recipes.record(self.store, self.weights.names)
         task = Task(self.project, job, arguments, pl.DataFrame() if inputs is None else inputs)
@@ -112,7 +112,7 @@ class Work:
             if is_new := not plan.folder(self.project).exists():
                 plan.record(self.project)
                 resumed = self.project.progress_folder(plan.key).exists()
-                seconds = self.launch("training", examples, part=plan.part, key=plan.key)
+                seconds = self.launch("training", examples, part=plan.part, key=plan.key, seed=plan.recipe["seed"])
                 if not resumed:
                     samples = plan.recipe["steps"] * plan.recipe["batch_size"]
                     more["samples per second"] = rates.record(self.store, plan.part, samples, seconds)

@@ -87,15 +87,15 @@ def search(
 
 @app.command()
 def export(
-    what: Annotated[Literal["set", "encoder"], Argument(help="A filtered set, or the encoder trained on it.")],
+    what: Annotated[Literal["set", "encoder", "eval"], Argument(help="A filtered set, its encoder, or the eval set.")],
     out: Annotated[Path, Argument(help="A new folder.")],
     tau: Annotated[str | None, Option(metavar="X", help="Default: the project's.")] = None,
     format: Annotated[Literal["parquet", "webdataset"], Option(help="For a set.")] = "parquet",
     with_decomposer: Annotated[bool, Option("--with-decomposer", help="Put decomp/ beside the encoder.")] = False,
 ) -> None:
-    """Write a filtered set with a dataset card, or an encoder in the authors' layout with a model card."""
+    """Write a filtered set, an encoder in the authors' layout, or the eval set for other methods. Each has a card."""
     with importing():
-        from bootcomp_pipeline.inspecting.exporting import export_encoder, export_set
+        from bootcomp_pipeline.inspecting.exporting import export_encoder, export_eval_set, export_set
         from bootcomp_pipeline.project import Project
         from bootcomp_pipeline.taus import tau_key
 
@@ -103,6 +103,8 @@ def export(
     key = tau_key(project.settings.tau if tau is None else tau)
     if what == "set":
         say(f"Wrote {export_set(project, key, out, format)} photos with their garments to {out}")
+    elif what == "eval":
+        say(f"Wrote {export_eval_set(project, key, out)} outfits to {out}")
     else:
         export_encoder(project, key, out, with_decomposer=with_decomposer)
         say(f"Wrote the encoder for tau {key} to {out}")

@@ -1,15 +1,17 @@
-"""What the commands print, and where."""
+"""The options that commands share, and what they print where."""
 
 import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 from typer import Option
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value on standard output, and nothing else there.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
+PresetName = Annotated[str | None, Option(help="Use this preset's settings. Default: the project's, or else released.")]
 
 
 def say(*lines: str) -> None:
@@ -30,7 +32,8 @@ def output_to_stderr(active: bool) -> Iterator[None]:
     if active:
         os.dup2(2, 1)
     try:
-        yield
+        with redirect_stdout(sys.stderr if active else sys.stdout):
+            yield
     finally:
         sys.stdout.flush()
         os.dup2(saved, 1)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
+from bootcomp_pipeline.cli.output import AsJson, Assignments, output_to_stderr, say, say_json
 from bootcomp_pipeline.startup import importing
 
 app = Typer()
@@ -22,7 +22,7 @@ def init(
     folder: Annotated[Path, Argument(help="The new project's folder.")],
     preset: Annotated[str, Option(help="smoke, demo, released, sdxl or sd15.")] = "demo",
     source: Annotated[list[Path] | None, Option(help="A folder or catalogue; replaces the drawn world.")] = None,
-    assignments: Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting.")] = None,
+    assignments: Assignments = None,
 ) -> None:
     """Make a project."""
     from bootcomp_pipeline.scaffold import create_project

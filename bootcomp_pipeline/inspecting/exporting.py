@@ -1,4 +1,4 @@
-"""Writes a filtered set, or an encoder, for use outside the project."""
+"""Writes a filtered set, an encoder or the eval set, for use outside the project."""
 
 import io
 import json
@@ -20,6 +20,7 @@ from bootcomp_models.checkpoint import DECOMPOSER, ENCODER, composer_sampling
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.images import load_image, png_bytes
+from bootcomp_pipeline.evaluating.benchmark import export_benchmark
 from bootcomp_pipeline.inspecting.trace import trace
 from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.garments import decomposer_model
@@ -28,6 +29,7 @@ from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import not_made
+from bootcomp_pipeline.taus import Arm
 from bootcomp_pipeline.weights import Weights
 
 Format = Literal["parquet", "webdataset"]
@@ -127,6 +129,8 @@ def _write_webdataset(path: Path, groups: Iterator[list[Sample]]) -> None:
 
 def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
     """Returns the number of photos."""
+    if Arm.of(tau).segmented:
+        raise BootCompError(f"{tau} holds cut-outs rather than product views, and is only for the ablation.")
     store, pictures = project.store, Pictures(project)
     rows = encoder_examples(Weights(project), tau)
     made = recipes.look_up(store, rows["set"][0])
@@ -153,6 +157,12 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
             groups = (_samples(pictures, group, distances) for group in part.iter_slices(_PHOTOS_PER_GROUP))
             write(folder / "data" / f"train-{number:05}", groups)
     return len(rows)
+
+
+def export_eval_set(project: Project, tau: str, out: Path) -> int:
+    """Returns the number of outfits."""
+    with _new_folder(out, "eval_card.md", tau=tau, set=project.store.required_head("eval_set")) as folder:
+        return export_benchmark(Weights(project), tau, folder)
 
 
 def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bool = False) -> None:

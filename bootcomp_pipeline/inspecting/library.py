@@ -11,6 +11,7 @@ from bootcomp_pipeline.corpus.accounts import rejected_files
 from bootcomp_pipeline.inspecting.search import Query, Searcher
 from bootcomp_pipeline.inspecting.trace import trace
 from bootcomp_pipeline.lineage import filtering
+from bootcomp_pipeline.lineage.chances import every_attempt
 from bootcomp_pipeline.lineage.garments import Scores
 from bootcomp_pipeline.lineage.sets import load_set
 from bootcomp_pipeline.lineage.training import encoder_examples
@@ -42,8 +43,8 @@ class Library:
         return self._scores.garments.segments.rows().drop("recipe", "input")
 
     def garments(self) -> pl.DataFrame:
-        """The generated product views, with their distance where they have been scored."""
-        return self._scores.scored_garments()
+        """The generated product views, with their distance once scored. Second chances have an `attempt` above 0."""
+        return every_attempt(self._scores)
 
     def filtered(self, tau: float | str | None = None, *, captions: bool = False) -> pl.DataFrame:
         """The set that was last made for a tau, by default the project's: a photo a row, with its garments' keys."""

@@ -14,6 +14,7 @@ from bootcomp_models.images import fit_image, load_image
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.inspecting.keys import find_key
 from bootcomp_pipeline.lineage import filtering
+from bootcomp_pipeline.lineage.chances import every_attempt
 from bootcomp_pipeline.lineage.garments import Scores
 from bootcomp_pipeline.lineage.pairs import Products
 from bootcomp_pipeline.pictures import Pictures
@@ -85,7 +86,7 @@ class Searcher:
             rows = products.complete_rows().select("input", row="key").join(named, on="input").rename({"input": "key"})
         else:
             try:
-                rows = self._scores.scored_garments().select("key", "category", "distance", "photo", row="key")
+                rows = every_attempt(self._scores).select("key", "category", "distance", "photo", row="key")
             except NotMade:  # there is no decomposer yet, but real products can be searched
                 rows = pl.DataFrame(schema={**_COLUMNS, "row": pl.String})
         if category is not None:
@@ -98,7 +99,8 @@ class Searcher:
         if max_distance is not None:
             rows = rows.filter(pl.col("distance") < max_distance)
         if tau is not None:
-            rows = rows.join(filtering.verdicts(self._scores, tau).filter("kept"), on="photo", how="semi")
+            kept = filtering.verdicts(self._scores, tau).filter("kept").select(key=pl.col("references").explode())
+            rows = rows.join(kept, on="key", how="semi")
         return rows, {key: place for place, key in enumerate(rows["row"])}
 
     def _open(self, kind: str) -> Any:

@@ -17,12 +17,11 @@ from bootcomp_pipeline.lineage.garments import Garments, Scores
 from bootcomp_pipeline.lineage.pairs import Classifications
 from bootcomp_pipeline.lineage.sets import column_key, load_set
 from bootcomp_pipeline.lineage.stage import Stage
-from bootcomp_pipeline.settings import INCEPTION
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame, not_made
 from bootcomp_pipeline.weights import Weights
 
-_REPORT_VERSION = 1
+_REPORT_VERSION = 2
 
 Garment = tuple[str, str]  # key and category
 
@@ -92,18 +91,18 @@ class People(Stage):
         return outfits.with_columns(recipe=pl.lit(recipe), encoder=pl.lit(self.encoder))
 
 
-def real_photos(weights: Weights) -> list[str]:
+def real_photos(weights: Weights, split: str = tables.TEST) -> list[str]:
     """The reference for FID: test photos of people, never products. Keys are hashes, so the first are a fair sample."""
-    photos = weights.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TEST)
+    photos = weights.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=split)
     return photos["key"].sort().head(weights.project.settings.evaluation.real_photos).to_list()
 
 
 def report_key(people: People, scores: Scores, tau: str) -> str:
     weights, evaluation = people.weights, people.settings.evaluation
-    fid_model = INCEPTION if evaluation.fid_model == INCEPTION else weights.of("evaluation.fid_model")
-    judges = weights.of("evaluation.dino_model"), fid_model, evaluation.feature_size, weights.of("models.parser")
+    judges = weights.judges(), evaluation.feature_size
     judged = [column_key(column) for column in filtering.verdicts(scores, tau).select("references", "worst")]
     if people.inputs.is_empty():
         raise not_made("eval_set")
     made = people.inputs["recipe"][0], people.outfits
-    return key_of(_REPORT_VERSION, tau, made, judges, real_photos(weights), judged, weights.scorer_name)
+    real = real_photos(weights), real_photos(weights, tables.TRAIN)[: len(people.inputs)]
+    return key_of(_REPORT_VERSION, tau, made, judges, real, judged, weights.scorer_name)

@@ -3,9 +3,10 @@
 import polars as pl
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.lineage.chances import Chances
 from bootcomp_pipeline.lineage.garments import Scores
-from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.taus import NO_FILTERING, parse_tau
+from bootcomp_pipeline.lineage.variants import varied
+from bootcomp_pipeline.taus import NO_FILTERING, Arm
 from bootcomp_pipeline.weights import Weights
 
 ASSET = "filtered_multi_garment_set"
@@ -31,15 +32,16 @@ def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
 
 def verdicts(scores: Scores, tau: str) -> pl.DataFrame:
     """The training photos that have any garment, judged."""
-    training = scores.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TRAIN)
-    scored = scores.by_segment().join(training, left_on="photo", right_on="key", how="semi")
-    return judge(scored, parse_tau(tau))
+    scored = Chances(scores, tau).best().join(scores.training_photos(), on="photo", how="semi")
+    return judge(scored, Arm.of(tau).tau)
 
 
 def kept_rows(weights: Weights, judged: pl.DataFrame, tau: str) -> pl.DataFrame:
     """The encoder's training set."""
     if judged["kept"].any():
-        return judged.filter("kept").select("photo", "references", "categories", target="photo")
+        return varied(weights, judged.filter("kept"), Arm.of(tau)).select(
+            "photo", "references", "categories", target="photo"
+        )
     if (worst := judged["worst"].drop_nulls()).is_empty():
         raise BootCompError(
             "No training photo has a garment that the decomposer can draw, so there is nothing to filter.\n"

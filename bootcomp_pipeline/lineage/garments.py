@@ -121,6 +121,9 @@ class Scores(Stage):
         garments = self.garments.rows().select("photo", segment="input", input="key")
         return garments.with_columns(recipe=pl.lit(self.recipe(scorer=self.weights.scorer())))
 
+    def training_photos(self) -> pl.DataFrame:
+        return self.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TRAIN).select(photo="key")
+
     def scored_garments(self) -> pl.DataFrame:
         """The current garments, with their distance if they have one yet."""
         garments = self.garments.rows().select("key", "photo", "category", "decomposer", "seed", segment="input")
@@ -128,7 +131,6 @@ class Scores(Stage):
 
     def by_segment(self) -> pl.DataFrame:
         """Each segment that was asked for, with its garment and distance; both are null if either was rejected."""
-        self.garments.segments.complete_rows()
         garments = self.garments.complete_rows().select(segment="input", garment="key")
         scores = self.complete_rows().select("distance", garment="input")
         asked = self.garments.inputs.select("photo", "category", segment="input")

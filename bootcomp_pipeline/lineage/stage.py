@@ -38,7 +38,7 @@ def shard_of(photo_column: str, count: int) -> pl.Expr:
 class Stage(ABC):
     """A snapshot: it reads the store once, and again after `reload`."""
 
-    asset: ClassVar[str]
+    asset: str
     table: ClassVar[Table]
     version: ClassVar[int] = 1  # raise it when the same inputs should give other rows
     tau: str | None = None

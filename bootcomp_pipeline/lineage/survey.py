@@ -7,7 +7,7 @@ from functools import cache
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.accounts import HEAD, rejected_files
-from bootcomp_pipeline.lineage import filtering, recipes
+from bootcomp_pipeline.lineage import filtering, ownership, recipes
 from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.evaluation import People, eval_outfits, report_key
 from bootcomp_pipeline.lineage.garments import Scores
@@ -54,7 +54,7 @@ class Survey:
         self._project, self._store, self.weights = project, project.store, Weights(project, download=False)
         self._own_tau = project.tau
         self.scores = Scores(self.weights)
-        self.encoder_plan = cache(lambda tau: encoder_plan(self.weights, encoder_examples(self.weights, tau)))
+        self.encoder_plan = cache(lambda tau: encoder_plan(self.weights, encoder_examples(self.weights, tau), tau))
         self.of = cache(self._of)
 
     def _of(self, asset: str, tau: str | None = None) -> Standing:
@@ -162,6 +162,7 @@ class Survey:
 
     def _filtered_multi_garment_set(self, tau: str) -> Standing:
         def wanted() -> tuple[str, int]:
+            ownership.require_own(self.weights, tau)
             kept = filtering.kept_rows(self.weights, filtering.verdicts(self.scores, tau), tau)
             key = set_key(tables.TRAINING_SETS, kept)
             return key, len(kept) - set_size(self._store, tables.TRAINING_SETS, key)

@@ -18,9 +18,11 @@ from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.garments import Segments
 from bootcomp_pipeline.lineage.pairs import Classifications
 from bootcomp_pipeline.lineage.sets import load_set, set_key
+from bootcomp_pipeline.lineage.variants import training_of
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame, not_made
+from bootcomp_pipeline.taus import Arm
 from bootcomp_pipeline.weights import Weights
 
 _VERSION = 1
@@ -90,12 +92,12 @@ def encoder_examples(weights: Weights, tau: str) -> pl.DataFrame:
     return load_set(captions.store, tables.TRAINING_SETS, captions.training_set).join(prompts, on="photo").sort("key")
 
 
-def encoder_plan(weights: Weights, examples: pl.DataFrame) -> Plan:
+def encoder_plan(weights: Weights, examples: pl.DataFrame, tau: str) -> Plan:
     recipe = _recipe(
         weights,
         examples["set"][0],
         weights.composer_sampling(),
-        weights.project.settings.composition.training,
+        training_of(weights, Arm.of(tau)),
         captions=key_of(examples["caption"].to_list()),
         backbone=weights.backbone(weights.generator),
         generator=weights.identity(weights.generator, ["unet"]),

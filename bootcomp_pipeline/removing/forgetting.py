@@ -113,7 +113,7 @@ def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
     others = {*captions.filter(~made_from.is_in(photos))["caption"]}
     removal.add_encodings("picture", pictures)
     removal.add_encodings("prompt", {*captions.filter(made_from.is_in(photos))["caption"]} - others)
-    reports = (project.data / "reports").glob("*/report.json")
+    reports = (project.data / "reports").glob("*/*.json")
     removal.add_paths(
         "reports", (path.parent for path in reports if pictures & {*loads(path.read_bytes())["pictures"]})
     )

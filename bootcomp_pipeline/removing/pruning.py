@@ -6,6 +6,7 @@ from contextlib import suppress
 import polars as pl
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.lineage.chances import every_attempt
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.survey import Survey
 from bootcomp_pipeline.project import Project
@@ -42,7 +43,7 @@ def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
         removal.add_rows(table, rows.filter(~stays))
         return rows.filter(stays)
 
-    garments = doom(tables.GARMENTS, scores.garments.rows()["key"], held)
+    garments = doom(tables.GARMENTS, every_attempt(scores)["key"], held)
     doom(tables.SEGMENTS, scores.garments.segments.rows()["key"], garments["input"], held)
     doom(tables.SCORES, garments["key"], by="input")
     doom(tables.CAPTIONS, store.read(tables.PHOTOS, ["key"])["key"], by="input")

@@ -1,41 +1,26 @@
 """Writes `report.html`, which needs no other file, and `report.json` and `sheet.png` beside it."""
 
-import base64
-import io
-import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from PIL import Image
 
 from bootcomp_models.atomic import written_aside
-from bootcomp_models.images import fit_image, load_image, png_bytes
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.evaluation import People
 from bootcomp_pipeline.lineage.garments import Garments, Scores
-from bootcomp_pipeline.pictures import Pictures
+from bootcomp_pipeline.lineage.sets import set_size
+from bootcomp_pipeline.report.rendering import Page
 from bootcomp_pipeline.report.truth import Truth
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.tabulating import with_interval
+from bootcomp_pipeline.taus import Arm
 
 _SHOWN = 8
 _ON_THE_SHEET = 10
-_THUMBNAIL_HEIGHT = 256
 _BINS = 40
-
-
-def _data_uri(image: Image.Image) -> str:
-    """Photographs go in as JPEG, to keep the page small; small drawings stay sharp as PNG."""
-    if image.height < _THUMBNAIL_HEIGHT:
-        return f"data:image/png;base64,{base64.b64encode(png_bytes(image)).decode()}"
-    buffer = io.BytesIO()
-    fit_image(image, _THUMBNAIL_HEIGHT, _THUMBNAIL_HEIGHT * image.width // image.height).save(
-        buffer, "JPEG", quality=88
-    )
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def _spread_over(rows: pl.DataFrame) -> pl.DataFrame:
@@ -63,11 +48,16 @@ def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFra
     categories = sorted({name for names in outfits["categories"] for name in names})
     return {
         "preset": settings.preset,
-        "tau": float(tau),
+        "tau": Arm.of(tau).tau,
+        "partition": tau,
         "filter": {
             "scorer": weights.scorer_name,
             "photos": len(judged),
             "kept": int(judged["kept"].sum()),
+            "trained_on": set_size(
+                people.store, tables.TRAINING_SETS, people.store.required_head(filtering.ASSET, tau)
+            ),
+            "second_chances": settings.decomposition.second_chances,
             "segments_not_decomposed": garments.not_asked(),
         },
         "eval_set": {
@@ -83,7 +73,7 @@ def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFra
 
 
 def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], truth: Truth | None) -> None:
-    project, sampling = people.project, people.settings.composition.sampling
+    project = people.project
     judged = filtering.verdicts(Scores(people.weights), tau).sort("worst", nulls_last=True)
     outfits = people.inputs.join(people.rows().select("input", person="key"), on="input").sort("input")
     report = {
@@ -92,33 +82,19 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
         **({"truth": truth.figures} if truth else {}),
     }
 
-    pictures = Pictures(project)
-
-    showing = {*(truth.photos[:_SHOWN] if truth else ())}  # so that `bootcomp forget` can find this page
-
-    def picture(picture_key: str) -> Image.Image:
-        showing.add(picture_key)
-        return pictures.load([picture_key], sampling.height, sampling.width)[0]
-
-    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
-    templates.filters["uri"] = lambda image: _data_uri(picture(image) if isinstance(image, str) else load_image(image))
-    templates.globals["zip"] = zip
-    shown = outfits.head(2 * _SHOWN).to_dicts()
-    page = templates.get_template("report.html").render(
-        report=report,
-        histogram=_histogram(judged["worst"], float(tau)),
-        kept=_spread_over(judged.filter("kept")).to_dicts(),
-        dropped=_spread_over(judged.filter(~pl.col("kept"))).to_dicts(),
-        outfits=shown,
-        truth=truth,
-        shown=_SHOWN,
-    )
-    columns = [[*map(picture, (*row["references"], row["person"]))] for row in shown[:_ON_THE_SHEET]]
-    sheet = contact_sheet(list(zip(*columns, strict=True)))
+    page, shown = Page(project, "report", truth.photos[:_SHOWN] if truth else ()), outfits.head(2 * _SHOWN).to_dicts()
+    columns = [[*map(page.picture, (*row["references"], row["person"]))] for row in shown[:_ON_THE_SHEET]]
     with written_aside(project.report_page(key).parent) as folder:
         folder.mkdir()
-        (folder / "report.html").write_text(page, encoding="utf-8")
-        (folder / "report.json").write_text(
-            json.dumps({**report, "pictures": sorted(showing)}, indent=2) + "\n", encoding="utf-8"
+        contact_sheet(list(zip(*columns, strict=True))).save(folder / "sheet.png")
+        page.save(
+            folder,
+            report,
+            histogram=_histogram(judged["worst"], report["tau"]),
+            kept=_spread_over(judged.filter("kept")).to_dicts(),
+            dropped=_spread_over(judged.filter(~pl.col("kept"))).to_dicts(),
+            outfits=shown,
+            truth=truth,
+            shown=_SHOWN,
+            with_interval=with_interval,
         )
-        sheet.save(folder / "sheet.png")

@@ -35,8 +35,7 @@ class Truth:
     figures: dict[str, Any]
     photos: list[str]  # the keys of the test photos that the outfits are from
     outfits: list[Outfit]
-    trained: list[Image.Image]  # a person for each outfit
-    untrained: list[Image.Image]
+    people: dict[str, list[Image.Image]]  # one for each outfit, by the trained and the untrained encoder
 
 
 def _tally(sightings: Iterable[tuple[Look | None, Garment]]) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def _dress(composer: Composer, outfits: Sequence[Outfit], batch_size: int) -> li
     return [person for start in starts for person in composer(outfits[start : start + batch_size])]
 
 
-def against_truth(weights: Weights, composer: Composer) -> Truth:
+def against_truth(weights: Weights, composer: Composer, with_baselines: bool) -> Truth:
     settings, backbone = weights.project.settings, composer.backbone
     photos = weights.project.store.read(tables.PHOTOS).filter(split=tables.TEST).sort("path")
     worn = [_patterned(path) for path in photos["path"]]
@@ -90,11 +89,13 @@ def against_truth(weights: Weights, composer: Composer) -> Truth:
         Outfit([(garment.category, draw_product(garment).image) for garment in garments], caption, seed_of(photo))
         for garments, (photo, caption) in zip(worn, photos.select("key", "caption").rows(), strict=True)
     ]
-    untrained = Composer(backbone, backbone.network(weights.base, "unet"), composer.generator, composer.sampling)
-    people = {
-        name: _dress(model, outfits, settings.compute.batch_size)
-        for name, model in (("trained", composer), ("untrained", untrained))
-    }
+    models, figures = {"trained": composer}, {}
+    if with_baselines:
+        models["untrained"] = Composer(
+            backbone, backbone.network(weights.base, "unet"), composer.generator, composer.sampling
+        )
+        figures["product_views"] = _product_views(weights, photos, backbone)
+    people = {name: _dress(model, outfits, settings.compute.batch_size) for name, model in models.items()}
     parser = Parser(weights.model("models.parser"), backbone.device)
     dressed = {
         name: _tally(
@@ -104,9 +105,4 @@ def against_truth(weights: Weights, composer: Composer) -> Truth:
         )
         for name, images in people.items()
     }
-    return Truth(
-        {"product_views": _product_views(weights, photos, backbone), "people": dressed},
-        photos["key"].to_list(),
-        outfits,
-        **people,
-    )
+    return Truth({**figures, "people": dressed}, photos["key"].to_list(), outfits, people)

@@ -10,20 +10,21 @@ from PIL import Image
 
 from bootcomp_models.captioner import Captioner
 from bootcomp_models.classifier import Classifier
-from bootcomp_models.dreamsim_scorer import DreamSim
-from bootcomp_models.embedding import Embedder, VisionModel, cosine_distance
+from bootcomp_models.embedding import VisionModel
 from bootcomp_models.images import fit_image, load_image
 from bootcomp_models.keys import seed_of
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.provenance import generated_png
+from bootcomp_models.scorer import Scorer
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.garments import decomposer_model
 from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.pictures import source_bytes
-from bootcomp_pipeline.settings import DREAMSIM, OTHER
+from bootcomp_pipeline.scoring import load_scorer
+from bootcomp_pipeline.settings import OTHER
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.weights import DREAMSIM_SETTING, Weights
+from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.computation import Computation, Row, recipe_of
 from bootcomp_pipeline.workers.parsing import Parsing
 
@@ -115,17 +116,14 @@ class Scoring(Computation):
     table = tables.SCORES
 
     @cached_property
-    def _embed(self) -> Embedder:
-        scorer = self.settings.scorer
-        if scorer.model == DREAMSIM:
-            return DreamSim(scorer.dreamsim_variant, self.weights.dreamsim_folder, self.device, DREAMSIM_SETTING)
-        return VisionModel(self.weights.model("scorer.model"), self.device)
+    def _scorer(self) -> Scorer:
+        return load_scorer(self.weights, self.device)
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
-        embeddings = self._embed(self.stored(tables.SEGMENTS, jobs, "segment") + self.stored(tables.GARMENTS, jobs))
+        distances = self._scorer(self.stored(tables.SEGMENTS, jobs, "segment"), self.stored(tables.GARMENTS, jobs))
         return [
             [{"photo": job["photo"], "scorer": self.weights.scorer_name, "distance": distance}]
-            for job, distance in zip(jobs, cosine_distance(*embeddings.chunk(2)).tolist(), strict=True)
+            for job, distance in zip(jobs, distances, strict=True)
         ]
 
 

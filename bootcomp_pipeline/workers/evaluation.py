@@ -6,16 +6,19 @@ from functools import cached_property
 import torch
 
 from bootcomp_models.composer import Composer, Outfit
+from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.keys import seed_of
 from bootcomp_models.provenance import generated_png
 from bootcomp_models.training.ranks import start_accelerator
+from bootcomp_pipeline.evaluating.benchmark import project_benchmark, project_cases
+from bootcomp_pipeline.evaluating.judging import Judge
 from bootcomp_pipeline.lineage.evaluation import People
 from bootcomp_pipeline.pictures import Pictures
-from bootcomp_pipeline.report.measuring import measure
 from bootcomp_pipeline.report.page import write_report
 from bootcomp_pipeline.report.truth import against_truth
 from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.taus import Arm
 from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.computation import Computation, Row, recipe_of
 from bootcomp_pipeline.workers.rows import compute_rows
@@ -60,5 +63,11 @@ def run(task: Task) -> None:
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
         people = People(weights, arguments["encoder"], arguments["outfits"])
-        truth = against_truth(weights, composing.composer) if task.project.has_drawn_world else None
-        write_report(people, arguments["tau"], arguments["key"], measure(people, accelerator.device), truth)
+        if not (drawn := dict(people.complete_rows().select("input", "key").rows())):
+            raise BootCompError(f"No outfit could be generated: {people.outcomes()['reason'][0]}")
+        with_baselines = not Arm.of(arguments["tau"]).is_ablation  # they are the same for every arm
+        truth = against_truth(weights, composing.composer, with_baselines) if task.project.has_drawn_world else None
+        del composing  # the judges need its memory
+        benchmark = project_benchmark(weights, project_cases(weights, people.outfits))
+        metrics = Judge(weights, benchmark, accelerator.device)(drawn)
+        write_report(people, arguments["tau"], arguments["key"], metrics, truth)

@@ -1,6 +1,7 @@
 """Trains a decomposer or an encoder on a stored training set."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -35,6 +36,7 @@ def _objective(part: str, weights: Weights, accelerator: Accelerator) -> Objecti
 def run(task: Task) -> None:
     project, part, key = task.project, task.arguments["part"], task.arguments["key"]
     training = (project.settings.decomposition if part == DECOMPOSER else project.settings.composition).training
+    training = replace(training, seed=task.arguments["seed"])
     accelerator, weights = start_accelerator(training.mixed_precision), Weights(project)
     objective = _objective(part, weights, accelerator)
     examples = [

@@ -53,6 +53,7 @@ def tiny_settings(tiny, preset):
         **({} if preset == "sd15" else {"models__vae": "vae"}),
         **(released if preset == "released" else {}),
         "models__classifier": "siglip",
+        "models__lpips": "alexnet",
         "models__embedder": "siglip",
         "models__captioner": "smolvlm",
         "scorer__dreamsim_folder": "dreamsim",

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from benchmarks.metrics_on_viton import wins
 from bootcomp_models.classifier import Classifier
 from bootcomp_models.images import load_image
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
@@ -78,3 +79,9 @@ def test_a_worn_top_finds_its_own_product_with_siglip(project):
     found = [library.search(key, kind="real", limit=1)["photo"][0] for key in tops["key"]]
     assert len(tops) == 19
     assert sum(hit == photo for hit, photo in zip(found, tops["photo"], strict=True)) >= 16
+
+
+def test_dino_by_region_and_mp_lpips_prefer_the_true_product(viton):
+    outcomes = wins(viton, side=256, wrong=3)
+    assert len(outcomes["dino"]) == 57
+    assert min(np.mean(outcomes[name]) for name in ("dino", "mp_lpips")) >= 0.8

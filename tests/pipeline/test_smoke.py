@@ -87,6 +87,8 @@ def test_a_run_ends_with_the_reports_path_and_trains_nothing_twice(project, fini
     for name in ("dino", "m_dino", "fid", "kid"):
         assert np.isfinite(report["metrics"][name]["value"])
         assert report["metrics"][name]["model"] == "facebook/dinov2-small"
+    assert 0 < report["metrics"]["mp_lpips"]["value"] < 1
+    assert report["metrics"]["fid"]["floor"]["photos"] == report["metrics"]["fid"]["outfits"]
     assert report["filter"]["scorer"] == "builtin:scorer"
     assert (
         report["truth"]["people"]["untrained"]["garments"]

@@ -1,0 +1,32 @@
+"""Diffusion features (Tang et al., DIFT), which MP-LPIPS was first defined with."""
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from bootcomp_models.attention import Extension
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.hub import Model
+from bootcomp_models.loading import Device
+from bootcomp_models.pixels import to_tensor
+
+_TIMESTEP, _UP_BLOCK, _DRAWS = 41, 2, 8
+
+
+class Dift:
+    """A `Matcher` on any Stable Diffusion base: an up block's output for the slightly noised picture."""
+
+    def __init__(self, base: Model, device: Device = None) -> None:
+        self._backbone = Backbone.load(base, device=device)
+        self._network, self._scheduler = self._backbone.network(), self._backbone.scheduler(zero_snr=False)
+        self._text = self._backbone.text([""] * _DRAWS)
+
+    @torch.no_grad()
+    def __call__(self, image: Image.Image) -> Tensor:
+        clean = self._backbone.encode(to_tensor([image]))
+        noise = torch.randn(_DRAWS, *clean.shape[1:], generator=torch.Generator().manual_seed(0)).to(clean)
+        timesteps, outputs = torch.full((_DRAWS,), _TIMESTEP, device=clean.device), list[Tensor]()
+        blocks, alone = self._network.unet.up_blocks, [[Extension(_DRAWS)]] * len(self._network.layer_widths)
+        with blocks[min(_UP_BLOCK, len(blocks) - 2)].register_forward_hook(lambda *call: outputs.append(call[-1])):
+            self._network(self._scheduler.add_noise(clean, noise, timesteps), timesteps, self._text, alone)
+        return outputs[0].float().mean(dim=0)

@@ -1,0 +1,33 @@
+"""A tau belongs to the scorer that it was chosen for. Another scorer does not inherit it."""
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline import settings_file
+from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.taus import NO_FILTERING, Arm
+from bootcomp_pipeline.weights import Weights
+
+_HEAD = "dreamsim_scores"  # with a tau, the scorer that it is meant for
+
+
+def choose(weights: Weights, tau: str) -> None:
+    """The user has said that this tau is for the present scorer."""
+    identity = weights.scorer()
+    recipes.record(weights.project.store, weights.names)
+    weights.project.store.set_head(_HEAD, tau, identity)
+
+
+def _other_owner(weights: Weights, tau: str) -> str | None:
+    store, preset = weights.project.store, settings_file.settings_from({"preset": weights.project.settings.preset})
+    filtered = recipes.look_up(store, store.head("filtered_multi_garment_set", tau) or "")
+    if owner := store.head(_HEAD, tau) or recipes.look_up(store, filtered.get("scores", "")).get("scorer"):
+        return None if owner == weights.scorer() else recipes.look_up(store, owner).get("weights", owner)
+    is_inherited = Arm.of(tau).tau == preset.tau and weights.scorer_name != preset.scorer.name
+    return preset.scorer.name if is_inherited else None
+
+
+def require_own(weights: Weights, tau: str) -> None:
+    if Arm.of(tau).tau != NO_FILTERING and (owner := _other_owner(weights, tau)):
+        raise BootCompError(
+            f"Tau {tau} was chosen for the scorer '{owner}', and means something else for '{weights.scorer_name}'.\n"
+            f"`bootcomp calibrate` suggests one. To keep this one, confirm it with `bootcomp run --tau {tau}`."
+        )
