@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -30,6 +31,15 @@ References = Sequence[Sequence[Extension]]
 """For each self-attention layer, in execution order, the extensions that cover the batch."""
 
 
+@dataclass(frozen=True)
+class Control:
+    """A ControlNet, and what it is to follow."""
+
+    network: nn.Module
+    maps: Tensor  # [batch, 3, height, width] in [0, 1]
+    strength: float = 1.0
+
+
 class Network(nn.Module):
     """`pixels_per_latent` is the VAE's reduction, from which SDXL's size conditioning is worked out."""
 
@@ -56,18 +66,37 @@ class Network(nn.Module):
         text: Text,
         references: Sequence[Wiring],
         text_keys: Sequence[Wiring] | None = None,
+        *,
+        control: Control | None = None,
+        faces: Tensor | None = None,  # IP-Adapter's image embeddings
     ) -> Tensor:
         """The prediction for noisy `latents`, whose self-attention is extended by `references`."""
         like = self.unet.conv_in.weight
         height, width = (side * self._pixels_per_latent for side in latents.shape[-2:])
-        time_ids = latents.new_tensor([height, width, 0, 0, height, width], dtype=torch.float32)
-        added = {"text_embeds": text.pooled.to(like), "time_ids": time_ids.expand(len(latents), -1)}
+        # Filled on the device: a copy from the host would stall it, and cannot be part of a CUDA graph.
+        sizes = [like.new_full((len(latents),), n, dtype=torch.float32) for n in (height, width, 0, 0, height, width)]
+        added: dict[str, Any] = {"text_embeds": text.pooled.to(like), "time_ids": torch.stack(sizes, dim=1)}
+        latents, context, down, middle = latents.to(like), text.context.to(like), None, None
+        if control:
+            noisy = latents[:, : self.unet.config.out_channels]  # an inpainting UNet reads more channels
+            maps, strength = control.maps.to(like), control.strength
+            down, middle = control.network(
+                noisy, timesteps, context, maps, strength, added_cond_kwargs=added, return_dict=False
+            )
+        if faces is not None:
+            added["image_embeds"] = [faces]
         with (
             wired(self._self_attention, references),
             wired(self._cross_attention, text_keys or [None] * len(self._cross_attention)),
         ):
             return self.unet(
-                latents.to(like), timesteps, text.context.to(like), added_cond_kwargs=added, return_dict=False
+                latents,
+                timesteps,
+                context,
+                added_cond_kwargs=added,
+                down_block_additional_residuals=down,
+                mid_block_additional_residual=middle,
+                return_dict=False,
             )[0]
 
     def _read(self, latents: Tensor, text: Text, *, projected: bool, cross: Wiring) -> list[list[Tensor]]:

@@ -14,7 +14,7 @@ Polygon = list[Point]
 
 SIDES = (-1, 1)
 HEAD_Y, SHOULDER_Y, WAIST_Y, BOOT_Y, FLOOR_Y = 22, 35, 68, 105, 125
-_ARM_LENGTH = 32
+ARM_LENGTH = 32
 
 
 def ellipse(x: float, y: float, half_width: float, half_height: float, *, top_half: bool = False) -> Polygon:
@@ -42,7 +42,7 @@ class Body:
         return [limb, ellipse(x0, y0, half_width, half_width)]
 
     def bare_arm(self, side: int) -> list[Polygon]:
-        return [*self.arm(side, _ARM_LENGTH, 3.5), ellipse(*self.along_arm(side, _ARM_LENGTH), 4.2, 4.2)]
+        return [*self.arm(side, ARM_LENGTH, 3.5), ellipse(*self.along_arm(side, ARM_LENGTH), 4.2, 4.2)]
 
     def leg_x(self, side: int, y: float) -> float:
         return side * (self.build / 2 + (y - WAIST_Y) * math.tan(math.radians(self.pose.legs[side > 0])))
@@ -68,7 +68,7 @@ class Body:
         return [(x + side * dx, y) for dx, y in outline]
 
     def bag(self, height: float) -> list[Polygon]:
-        x, y = self.along_arm(self.pose.bag_side, _ARM_LENGTH)
+        x, y = self.along_arm(self.pose.bag_side, ARM_LENGTH)
         x = max(-31.0, min(31.0, x))  # stays in the picture however far the arm swings
         rim = ellipse(x, y + 6, 8, 8, top_half=True) + ellipse(x, y + 6, 4.5, 4.5, top_half=True)[::-1]
         return [rim, trapezium(x, y + 5, y + 5 + height, 10, 12)]

@@ -4,13 +4,16 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from bootcomp_models.hub import BUILT_IN_FOLDER
-from bootcomp_models.world.pretraining import autoencoder, generator, parser, scorer
+from bootcomp_models.world.pretraining import autoencoder, controlnet, generator, parser, pose_estimator, scorer
 
-RECIPES = {"autoencoder": autoencoder, "generator": generator, "parser": parser, "scorer": scorer}
+RECIPES = {
+    recipe.__name__.rpartition(".")[2]: recipe
+    for recipe in (autoencoder, generator, controlnet, parser, pose_estimator, scorer)
+}
 
 
 def main() -> None:
-    command = ArgumentParser(description="Rebuild the demo's stand-in models. The generator needs the autoencoder.")
+    command = ArgumentParser(description="Rebuild the demo's stand-in models. The first three build on each other.")
     command.add_argument("models", nargs="*", metavar="MODEL", help=f"{', '.join(RECIPES)}; by default, all")
     command.add_argument("--out", type=Path, default=BUILT_IN_FOLDER, help="by default, the package's own weights")
     command.add_argument("--steps", type=int, help="in place of each recipe's own number")

@@ -1,0 +1,51 @@
+"""The demo's pose ControlNet. Like a real one, it is trained beside the plain generator and knows no garments."""
+
+from pathlib import Path
+from random import Random
+
+import torch
+import torch.nn.functional as F
+from diffusers import ControlNetModel
+from torch import Tensor
+from tqdm import tqdm
+
+from bootcomp_models.attention import Extension
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.hub import Model
+from bootcomp_models.network import Control
+from bootcomp_models.pixels import to_tensor
+from bootcomp_models.text import Text
+from bootcomp_models.training.noise import add_noise, noise_levels
+from bootcomp_models.world.cast import random_person
+from bootcomp_models.world.drawing import draw_person
+from bootcomp_models.world.joints import pose_map_of
+from bootcomp_models.world.pretraining.fitting import fit
+
+STEPS = 900
+_BATCH = 12
+_NOISE_SHIFT = 5.0  # the pose is settled while the noise is high
+
+
+def pretrain(weights: Path, steps: int = STEPS) -> None:
+    torch.manual_seed(0)
+    backbone = Backbone.load(Model(str(weights / "backbone"), "--out"), device="cpu")
+    generator, scheduler = backbone.network(), backbone.scheduler(zero_snr=False)
+    controlnet = ControlNetModel.from_unet(generator.unet, conditioning_embedding_out_channels=(8, 16, 32))
+    people = [random_person(Random(f"controlnet/{index}")) for index in range(max(_BATCH, 2 * steps))]
+    with torch.no_grad():
+        latents = torch.cat([backbone.encode(to_tensor([draw_person(each).image])) for each in tqdm(people, "drawing")])
+        captions = backbone.text([person.caption for person in people])
+
+    def loss_at(step: int) -> Tensor:
+        rows = Random(f"controlnet/step/{step}").sample(range(len(people)), _BATCH)
+        worded, text = torch.rand(_BATCH) >= 0.3, captions[rows]
+        text = Text(text.context * worded[:, None, None], text.pooled * worded[:, None])
+        timesteps = noise_levels(scheduler, torch.rand(_BATCH), _NOISE_SHIFT)
+        noisy, target = add_noise(scheduler, latents[rows], torch.randn_like(latents[rows]), timesteps)
+        control = Control(controlnet, to_tensor([pose_map_of(people[row]) for row in rows]) / 2 + 0.5)
+        alone = [[Extension(_BATCH)]] * len(generator.layer_widths)
+        return F.mse_loss(generator(noisy, timesteps, text, alone, control=control).float(), target)
+
+    for _ in fit("controlnet", controlnet.requires_grad_(True), loss_at, steps=steps, rate=2e-3):
+        pass
+    torch.nn.Module.to(controlnet, torch.float16).save_pretrained(weights / "controlnet")
