@@ -25,6 +25,7 @@ class Extension:
     keys: Tensor | None = None  # [rows or 1, reference tokens, channels]
     values: Tensor | None = None
     zero_keys: int = 0  # this many all-zero keys and values, which are counted rather than stored
+    features: Tensor | None = None  # in place of keys and values: projected in each call, at that call's LoRA scale
 
 
 @dataclass(frozen=True)
@@ -73,17 +74,32 @@ def wired(layers: Sequence[Attention], wirings: Sequence[Wiring]) -> Iterator[No
             setattr(layer, _SLOT, wiring)
 
 
-def _attend(heads: int, query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
+def _with_zero_keys(query: Tensor, keys: Tensor, values: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each zero key adds 1 to the softmax's denominator, so one of them with a logit of log(n) stands for n.
+
+    That logit comes through eight more channels, since a bias would rule out the flash kernel. It is split in two,
+    since 16 bits would round it by several per cent of n.
+    """
+    whole, fraction = divmod(math.log(count) * query.shape[-1] ** 0.5, 1)
+    keys, values = F.pad(keys, (0, 8, 0, 1)), F.pad(values, (0, 8, 0, 1))
+    keys[..., -1, -2].fill_(whole)
+    keys[..., -1, -1].fill_(fraction)
+    return F.pad(query, (0, 8), value=1), keys, values
+
+
+def _attend(heads: int, query: Tensor, keys: Tensor, values: Tensor, zero_keys: int = 0) -> Tensor:
     # [rows, tokens, channels] -> [rows, heads, tokens, channels / heads], and back
     query, keys, values = (tensor.unflatten(-1, (heads, -1)).transpose(1, 2) for tensor in (query, keys, values))
+    width = query.shape[-1]
+    if zero_keys:
+        query, keys, values = _with_zero_keys(query, keys, values, zero_keys)
     if query.is_cpu and keys.dtype == torch.bfloat16 and torch.is_grad_enabled():
         # The CPU kernel's backward pass is three times slower in bfloat16 than in float32.
-        bias = None if bias is None else bias.float()
         with torch.autocast("cpu", enabled=False):
-            attended = F.scaled_dot_product_attention(query.float(), keys.float(), values.float(), bias)
+            attended = F.scaled_dot_product_attention(query.float(), keys.float(), values.float(), scale=width**-0.5)
     else:
-        attended = F.scaled_dot_product_attention(query, keys, values, bias)
-    return attended.to(query.dtype).transpose(1, 2).flatten(2)
+        attended = F.scaled_dot_product_attention(query, keys, values, scale=width**-0.5)
+    return attended[..., :width].to(query.dtype).transpose(1, 2).flatten(2)
 
 
 def extended_attention(heads: int, query: Tensor, keys: Tensor, values: Tensor, extension: Extension) -> Tensor:
@@ -91,11 +107,7 @@ def extended_attention(heads: int, query: Tensor, keys: Tensor, values: Tensor, 
     if extension.keys is not None and extension.values is not None:
         keys = torch.cat([keys, extension.keys.expand(extension.rows, -1, -1)], dim=1)
         values = torch.cat([values, extension.values.expand(extension.rows, -1, -1)], dim=1)
-    if not extension.zero_keys:
-        return _attend(heads, query, keys, values)
-    # Each zero key adds 1 to the softmax's denominator, so one of them with a logit of log(n) stands for n.
-    bias = F.pad(query.new_zeros(1, 1, 1, keys.shape[1]), (0, 1), value=math.log(extension.zero_keys))
-    return _attend(heads, query, F.pad(keys, (0, 0, 0, 1)), F.pad(values, (0, 0, 0, 1)), bias)
+    return _attend(heads, query, keys, values, extension.zero_keys)
 
 
 class ExtendedSelfAttention:
@@ -116,6 +128,10 @@ class ExtendedSelfAttention:
             _keep(wiring, keys, values)
         query = attn.to_q(hidden_states)
         extensions = wiring if isinstance(wiring, Sequence) else [Extension(len(query))]
+        extensions = [
+            run if run.features is None else Extension(run.rows, attn.to_k(run.features), attn.to_v(run.features))
+            for run in extensions
+        ]
         rows = [extension.rows for extension in extensions]
         runs = zip(query.split(rows), keys.split(rows), values.split(rows), extensions, strict=True)
         attended = [extended_attention(attn.heads, *run) for run in runs]

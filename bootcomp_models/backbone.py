@@ -8,13 +8,15 @@ from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 from torch import Tensor
 from transformers import CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
+from bootcomp_models.acceleration import Choice
 from bootcomp_models.hub import TEXT_PARTS, Model
-from bootcomp_models.loading import Device, load_weights, pick_device, pick_dtype
+from bootcomp_models.loading import Device, is_short_of_memory, load_weights, pick_device, pick_dtype, visit
 from bootcomp_models.network import Network
 from bootcomp_models.text import TextEncoder
 
 # Pictures pass the VAE this many pixels at a time: SDXL's decoder needs about 3 GB for each million.
 _VAE_PIXELS = 1_000_000
+_HOST = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -25,28 +27,37 @@ class Backbone:
     schedule: dict[str, Any]
     device: torch.device
     dtype: torch.dtype
+    offload: bool = False  # the text encoders and a garment encoder wait in the host's memory
 
     @classmethod
     def load(
-        cls, base: Model, vae: Model | None = None, device: Device = None, dtype: torch.dtype | None = None
+        cls,
+        base: Model,
+        vae: Model | None = None,
+        device: Device = None,
+        dtype: torch.dtype | None = None,
+        offload: Choice = False,
     ) -> "Backbone":
         """`vae` is a folder or repository that holds only a VAE; without one, the base's own is used."""
         device = pick_device(device)
         dtype = pick_dtype(device, dtype)
+        offload = is_short_of_memory(device) if offload == "auto" else offload
+        home = _HOST if offload else device
         folder = base.locate([*TEXT_PARTS, "scheduler"])
         kinds = {"": CLIPTextModel, "_2": CLIPTextModelWithProjection}
         suffixes = [suffix for suffix in kinds if (folder / f"text_encoder{suffix}").is_dir()]
         with base.loading():
             tokenizers = [CLIPTokenizer.from_pretrained(folder / f"tokenizer{suffix}") for suffix in suffixes]
             schedule = DDPMScheduler.load_config(folder / "scheduler")
-        encoders = [load_weights(kinds[suffix], base, f"text_encoder{suffix}", device, dtype) for suffix in suffixes]
+        encoders = [load_weights(kinds[suffix], base, f"text_encoder{suffix}", home, dtype) for suffix in suffixes]
         autoencoder = load_weights(AutoencoderKL, vae or base, "" if vae else "vae", device, torch.float32)
         # SDXL's own VAE overflows in float16, and says so in its config.
         if not (dtype == torch.float16 and autoencoder.config.force_upcast):
             torch.nn.Module.to(autoencoder, dtype)
         if device.type == "cpu":
             autoencoder.to(memory_format=torch.channels_last)
-        return cls(base, autoencoder, TextEncoder(tokenizers, encoders), schedule, device, dtype)
+        text = TextEncoder(tokenizers, encoders)
+        return cls(base, autoencoder, visit(text, device) if offload else text, schedule, device, dtype, offload)
 
     @property
     def pixels_per_latent(self) -> int:
@@ -55,14 +66,23 @@ class Backbone:
     def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:
         return self.vae.config.latent_channels, height // self.pixels_per_latent, width // self.pixels_per_latent
 
-    def network(self, checkpoint: Model | None = None, part: str = "", dtype: torch.dtype | None = None) -> Network:
-        """The UNet in that part of a checkpoint or, with no checkpoint, the base's own."""
+    def network(
+        self,
+        checkpoint: Model | None = None,
+        part: str = "",
+        dtype: torch.dtype | None = None,
+        *,
+        visiting: bool = False,
+    ) -> Network:
+        """The UNet in that part of a checkpoint or, with no checkpoint, the base's own. `visiting` may offload it."""
+        visiting = visiting and self.offload
         model, part = (checkpoint, part) if checkpoint else (self.base, "unet")
-        unet = load_weights(UNet2DConditionModel, model, part, self.device, dtype or self.dtype)
+        unet = load_weights(UNet2DConditionModel, model, part, _HOST if visiting else self.device, dtype or self.dtype)
         wanted, given = unet.config.cross_attention_dim, sum(each.config.hidden_size for each in self.text.encoders)
         if wanted != given:
             raise model.error(f"it reads text of {wanted} channels, but the base '{self.base.name}' gives {given}")
-        return Network(unet, self.pixels_per_latent)
+        network = Network(unet, self.pixels_per_latent)
+        return visit(network, self.device) if visiting else network
 
     def scheduler(self, zero_snr: bool) -> DDPMScheduler:
         """DDPM on the base's schedule, whichever sampler its config names."""

@@ -1,37 +1,36 @@
 """The composition module (BootComp, Section 3.2): garments and a prompt in, a dressed person out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from bootcomp_models.acceleration import Choice
+from bootcomp_models.adapters import Adapters
 from bootcomp_models.attention import Extension
 from bootcomp_models.backbone import Backbone
+from bootcomp_models.batching import Shrinking
 from bootcomp_models.checkpoint import ENCODER, composer_sampling
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.extras import Extras
 from bootcomp_models.hub import Model
-from bootcomp_models.images import Fit, ImageFile, fit_image, load_image
+from bootcomp_models.images import Fit, fit_image, load_image
 from bootcomp_models.loading import Device
-from bootcomp_models.network import Network, References
+from bootcomp_models.network import Control, Network, References
+from bootcomp_models.outfit import Garments, Outfit
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.prompts import garment_prompt, outfit_prompt
-from bootcomp_models.sampling import Branch, Guided, develop, sample
+from bootcomp_models.prompts import garment_prompt
+from bootcomp_models.sampling import Branch, Guided, Known, develop, sample
 from bootcomp_models.settings import ComposerSampling
-
-
-@dataclass(frozen=True)
-class Outfit:
-    garments: Sequence[tuple[str, ImageFile | Image.Image]]  # category and picture; a category may repeat
-    prompt: str | None = None  # by default, "A model wearing" and the categories
-    seed: int = 0
-
-    @property
-    def text(self) -> str:
-        return outfit_prompt(category for category, _ in self.garments) if self.prompt is None else self.prompt
+from bootcomp_models.subjects import Canvas, Subjects, fit_pose_map
 
 
 def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
@@ -42,16 +41,31 @@ def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
     return 1 - sampling.garment_scale, sampling.garment_scale - sampling.text_scale, sampling.text_scale
 
 
-class Composer:
-    """A trained encoder reads each garment once; a frozen generator attends to what it read."""
+def garment_pixels(garments: Garments, sampling: ComposerSampling, fit: Fit) -> Tensor:
+    return to_tensor([fit_image(load_image(each), sampling.height, sampling.width, fit) for _, each in garments])
 
-    def __init__(self, backbone: Backbone, encoder: Network, generator: Network, sampling: ComposerSampling) -> None:
-        if encoder.layer_widths != generator.layer_widths:
-            raise BootCompError(
-                f"The garment encoder and the generator '{backbone.base.name}' have different self-attention layers. "
-                "Use a generator of the architecture that the encoder was trained from."
-            )
+
+class Composer:
+    """A trained encoder reads each garment once; a frozen generator attends to what it read.
+
+    Threads may share one. They take turns with the models, and read their pictures meanwhile.
+    """
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        encoder: Network,
+        generator: Network,
+        sampling: ComposerSampling,
+        extras: Extras | None = None,
+    ) -> None:
+        encoder.require_like(generator.unet, backbone.base.name)
         self.backbone, self.encoder, self.generator, self.sampling = backbone, encoder, generator, sampling
+        self.adapters, self.subjects = (
+            Adapters(backbone, generator, extras or Extras()),
+            Subjects(backbone, extras or Extras()),
+        )
+        self._lock, self._shrinking = Lock(), Shrinking()
 
     @classmethod
     def from_pretrained(
@@ -62,50 +76,113 @@ class Composer:
         *,
         device: Device = None,
         dtype: torch.dtype | None = None,
-        **sampling: Any,
+        offload: Choice = "auto",
+        **settings: Any,
     ) -> "Composer":
-        """Load `checkpoint/comp` beside the base's UNet. `sampling` overrides fields of its `ComposerSampling`."""
+        """Load `checkpoint/comp` beside the base's UNet. `settings` are fields of `ComposerSampling` or `Extras`."""
         checkpoint = Model.of(checkpoint, "checkpoint")
-        settings = replace(composer_sampling(checkpoint), **sampling)
-        backbone = Backbone.load(Model.of(base, "base"), Model.of(vae, "vae") if vae else None, device, dtype)
-        return cls(backbone, backbone.network(checkpoint, ENCODER), backbone.network(), settings)
+        extras = Extras(**{each.name: settings.pop(each.name) for each in fields(Extras) if each.name in settings})
+        sampling = replace(composer_sampling(checkpoint), **settings)
+        backbone = Backbone.load(Model.of(base, "base"), Model.of(vae, "vae") if vae else None, device, dtype, offload)
+        return cls(backbone, backbone.network(checkpoint, ENCODER, visiting=True), backbone.network(), sampling, extras)
+
+    def expect(self, pictures: int, compile: Choice = "auto") -> None:
+        """Say how many pictures are to come, so that a long job can be compiled."""
+        branches = sum(weight != 0 for weight in guidance_weights(self.sampling))
+        self.generator.expect(pictures * self.sampling.steps * branches, self.sampling, compile)
 
     @torch.no_grad()
-    def __call__(self, outfits: Sequence[Outfit], fit: Fit = "pad") -> list[Image.Image]:
-        """A person for each outfit, drawn as one batch. The outfits may differ in size."""
-        if not outfits:
-            return []
-        if not all(outfit.garments for outfit in outfits):
-            raise BootCompError("An outfit needs at least one garment.")
-        order = sorted(range(len(outfits)), key=lambda index: len(outfits[index].garments))
-        ordered = [outfits[index] for index in order]
-        garments = [garment for outfit in ordered for garment in outfit.garments]
-        height, width = self.sampling.height, self.sampling.width
-        pixels = to_tensor([fit_image(load_image(picture), height, width, fit) for _, picture in garments])
-        guided = self.guided(
-            self.features(self.backbone.encode(pixels), [category for category, _ in garments]),
-            [len(outfit.garments) for outfit in ordered],
-            [outfit.text for outfit in ordered],
+    def __call__(self, outfits: Sequence[Outfit], fit: Fit = "pad", **sampling: Any) -> list[Image.Image]:
+        """A person for each outfit, drawn together. `sampling` overrides `self.sampling` for this call."""
+        settings, people = replace(self.sampling, **sampling), dict[int, Image.Image]()
+        order = sorted(range(len(outfits)), key=lambda index: (outfits[index].kind, len(outfits[index].garments)))
+        for _, members in groupby(order, key=lambda index: outfits[index].kind):
+            indices = [*members]
+            drawn = self._shrinking(partial(self._draw, fit=fit, sampling=settings), [outfits[n] for n in indices])
+            people |= zip(indices, drawn, strict=True)
+        return [people[index] for index in range(len(outfits))]
+
+    def _draw(self, outfits: Sequence[Outfit], fit: Fit, sampling: ComposerSampling) -> list[Image.Image]:
+        garments, size = (
+            [garment for outfit in outfits for garment in outfit.garments],
+            (sampling.width, sampling.height),
         )
-        people = develop(self.backbone, sample(self.backbone, guided, self.sampling, [each.seed for each in ordered]))
-        return [people[order.index(index)] for index in range(len(outfits))]
+        pixels = garment_pixels(garments, sampling, fit)
+        faces = [load_image(outfit.face) for outfit in outfits if outfit.face is not None]
+        with self._lock:
+            canvases = [
+                self.subjects.canvas(each.person, each.categories, each.mask, size)
+                for each in outfits
+                if each.person is not None
+            ]
+            maps = self._pose_maps(outfits, canvases, size)
+            known = self._known(canvases)
+            guided = self.guided(
+                self.features(self.backbone.encode(pixels), [category for category, _ in garments]),
+                [len(outfit.garments) for outfit in outfits],
+                [outfit.worded(sampling.outfit_prompt) for outfit in outfits],
+                [outfit.negative_prompt for outfit in outfits],
+                sampling=sampling,
+                control=self.adapters.control(maps),
+                faces=faces,
+            )
+            latents = sample(self.backbone, guided, sampling, [outfit.seed for outfit in outfits], known)
+            del guided  # the decoder needs the memory of its keys and values
+            people = develop(self.backbone, latents)
+        return [*map(Canvas.finish, canvases, people)] if canvases else people
+
+    def _pose_maps(
+        self, outfits: Sequence[Outfit], canvases: Sequence[Canvas], size: tuple[int, int]
+    ) -> list[Image.Image]:
+        maps = []
+        for index, outfit in enumerate(outfits):
+            if outfit.pose is not None:
+                maps.append(self.subjects.pose_map(outfit.pose, size))
+            elif outfit.pose_map is not None:
+                maps.append(fit_pose_map(outfit.pose_map, size, canvases[index] if canvases else None))
+        return maps
+
+    def _known(self, canvases: Sequence[Canvas]) -> Known | None:
+        backbone, config = self.backbone, self.generator.unet.config
+        is_inpainter = config.in_channels > config.out_channels
+        if not canvases:
+            if is_inpainter:
+                raise BootCompError(f"'{backbone.base.name}' is an inpainting model, so it needs a person to dress.")
+            return None
+        pixels = to_tensor([each.frame.cut(each.photo) for each in canvases])
+        masks = (
+            to_tensor([each.frame.cut(each.mask, "constant").convert("RGB") for each in canvases])[:, :1] > 0
+        ).float()
+        repainted = F.max_pool2d(masks, backbone.pixels_per_latent).to(backbone.device)
+        latents = backbone.encode(pixels * (1 - masks) if is_inpainter else pixels)
+        return Known(latents, repainted, torch.cat([repainted, latents], dim=1) if is_inpainter else None)
 
     def features(self, garment_latents: Tensor, categories: Sequence[str]) -> list[Tensor]:
-        return self.encoder.features(garment_latents, self.backbone.text([*map(garment_prompt, categories)]))
+        prompts = [garment_prompt(category, self.sampling.garment_prompt) for category in categories]
+        return self.encoder.features(garment_latents, self.backbone.text.remembered(prompts))
 
-    def guided(self, features: Sequence[Tensor], counts: Sequence[int], prompts: Sequence[str]) -> Guided:
-        """Outfit i owns the next `counts[i]` garments of `features`."""
-        garments = self.generator.attend_to(features, counts)
-        negative = self.backbone.text.negative(len(prompts))
-        unconditional, garments_only, full = guidance_weights(self.sampling)
-        return Guided(
-            self.generator,
-            [
-                Branch(unconditional, negative, _zeroed(garments)),
-                Branch(garments_only, negative, garments),
-                Branch(full, self.backbone.text(prompts), garments),
-            ],
-        )
+    def guided(
+        self,
+        features: Sequence[Tensor],
+        counts: Sequence[int],
+        prompts: Sequence[str],
+        negative_prompts: Sequence[str] = (),
+        *,
+        sampling: ComposerSampling | None = None,
+        control: Control | None = None,
+        faces: Sequence[Image.Image] = (),
+    ) -> Guided:
+        """Outfit i owns the next `counts[i]` garments of `features`. A face is guided along with the text."""
+        garments, text = self.generator.attend_to(features, counts), self.backbone.text
+        negative = text.negatives(negative_prompts or [""] * len(prompts))
+        no_faces, with_faces = self.adapters.faces(faces, len(prompts))
+        unconditional, garments_only, full = guidance_weights(sampling or self.sampling)
+        branches = [
+            Branch(unconditional, negative, _zeroed(garments), no_faces),
+            Branch(garments_only, negative, garments, no_faces),
+            Branch(full, text(prompts), garments, with_faces),
+        ]
+        return Guided(self.generator, branches, control)
 
 
 def _zeroed(references: References) -> References:

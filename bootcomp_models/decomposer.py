@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor
 
+from bootcomp_models.acceleration import Choice
 from bootcomp_models.backbone import Backbone
+from bootcomp_models.batching import Shrinking
 from bootcomp_models.checkpoint import DECOMPOSER, decomposer_sampling
 from bootcomp_models.hub import Model
 from bootcomp_models.loading import Device
@@ -26,6 +29,7 @@ class Decomposer:
 
     def __init__(self, backbone: Backbone, network: Network, sampling: DecomposerSampling) -> None:
         self.backbone, self.network, self.sampling = backbone, network, sampling
+        self._lock, self._shrinking = Lock(), Shrinking()  # threads may share one, and take turns
 
     @classmethod
     def from_pretrained(
@@ -57,12 +61,25 @@ class Decomposer:
         size = (self.sampling.height, self.sampling.width)
         if segments.shape[-2:] != size:
             raise ValueError(f"Segments must be cut at the working size {size}, not {tuple(segments.shape[-2:])}.")
-        guided = self.guided(self.backbone.encode(segments), categories)
-        return develop(self.backbone, sample(self.backbone, guided, self.sampling, seeds))
+
+        def batch(rows: Sequence[int]) -> list[Image.Image]:
+            guided = self.guided(self.backbone.encode(segments[[*rows]]), [categories[row] for row in rows])
+            latents = sample(self.backbone, guided, self.sampling, [seeds[row] for row in rows])
+            del guided  # the decoder needs the memory of its keys and values
+            return develop(self.backbone, latents)
+
+        with self._lock:
+            return self._shrinking(batch, range(len(segments)))
+
+    def expect(self, garments: int, compile: Choice = "auto") -> None:
+        """Say how many garments are to come, so that a long job can be compiled."""
+        self.network.expect(garments * self.sampling.steps * (1 + (self.sampling.scale != 1)), self.sampling, compile)
 
     def guided(self, segment_latents: Tensor, categories: Sequence[str]) -> Guided:
         """unconditional + scale * (conditional - unconditional)"""
-        text = self.backbone.text([product_prompt(category) for category in categories])
+        text = self.backbone.text.remembered(
+            [product_prompt(each, self.sampling.product_prompt) for each in categories]
+        )
         rows, scale = len(categories), self.sampling.scale
         blank = [[replace(extension, rows=rows) for extension in layer] for layer in self._blank_references]
         return Guided(

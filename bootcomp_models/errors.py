@@ -7,3 +7,12 @@ class BootCompError(Exception):
 
 class UnreadableImage(BootCompError):
     """One picture cannot be used. A pipeline stage records this as a rejection and goes on."""
+
+
+class NobodyFound(UnreadableImage):
+    def __init__(self) -> None:
+        super().__init__("nobody was found in the photo")
+
+
+class NonFiniteImage(UnreadableImage):
+    """The models overflowed on this one picture."""

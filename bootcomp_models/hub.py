@@ -24,7 +24,7 @@ _SDXL_ONLY_PARTS = ("tokenizer_2", "text_encoder_2")
 
 @dataclass(frozen=True)
 class Model:
-    name: str  # a folder, "builtin:NAME", "owner/name" or "owner/name@revision"
+    name: str  # a folder, "builtin:NAME", or "owner/name" with perhaps a "/path" inside it and an "@revision"
     setting: str  # where the user named it, for error messages
 
     @staticmethod
@@ -54,26 +54,48 @@ class Model:
         else:
             folder = Path(self.name).expanduser()
         if not folder.is_dir():
-            if folder.is_absolute() or self.name.startswith(".") or self.name.count("/") != 1:
-                raise self.error("there is no such folder")
+            self._require_hub_name("folder")
             with self.loading():
                 folder = self._from_hub(parts, download)
         if cause := _lacking(folder, parts):
             raise self.error(cause)
         return folder
 
+    def file(self, usual_name: str) -> Path:
+        """One safetensors file: the one named, or the one of the usual name in the named folder or repository."""
+        name, _, revision = self.name.partition("@") if not Path(self.name).exists() else (self.name, "", "")
+        if Path(name).suffix in (".bin", ".pt", ".pth", ".ckpt"):
+            raise self.error("it is a pickle, which could run code")
+        whole = name if name.endswith(".safetensors") else f"{name}/{usual_name}"
+        if (path := Path(whole).expanduser()).is_file():
+            return path
+        self._require_hub_name("file")
+        from huggingface_hub import hf_hub_download
+
+        with self.loading():
+            *repository, inside = whole.split("/", 2)
+            return Path(hf_hub_download("/".join(repository), inside, revision=revision or None))
+
+    def _require_hub_name(self, kind: str) -> None:
+        steps = self.name.split("/")
+        is_path = self.name.startswith(("/", ".", "~")) or (len(steps) > 2 and Path(steps[0]).is_dir())
+        if is_path or len(steps) < 2 or steps[1].endswith(".safetensors"):
+            raise self.error(f"there is no such {kind}")
+
     def _from_hub(self, parts: Sequence[str], download: bool) -> Path:
         from huggingface_hub import snapshot_download
         from huggingface_hub.errors import LocalEntryNotFoundError
 
-        repository, _, revision = self.name.partition("@")
-        wanted = [str(Path(part) / pattern) for part in parts for pattern in _WANTED]
+        name, _, revision = self.name.partition("@")
+        repository, inside = "/".join(name.split("/")[:2]), Path(*name.split("/")[2:])
+        wanted = [str(inside / part / pattern) for part in parts for pattern in _WANTED]
 
         def snapshot(offline: bool) -> Path:
             return Path(
                 snapshot_download(
                     repository, revision=revision or None, allow_patterns=wanted, local_files_only=offline
-                )
+                ),
+                inside,
             )
 
         try:

@@ -14,6 +14,7 @@ from bootcomp_models.errors import UnreadableImage
 
 Fit = Literal["pad", "stretch"]
 ImageFile = str | Path | bytes
+Picture = ImageFile | Image.Image
 
 WHITE = (255, 255, 255)
 MAX_PIXELS = 260_000_000  # a 200-megapixel phone saves 16320 x 12240
@@ -69,7 +70,7 @@ def as_srgb(image: Image.Image) -> Image.Image:
     return image
 
 
-def load_image(file: ImageFile | Image.Image) -> Image.Image:
+def load_image(file: Picture) -> Image.Image:
     """Read a picture as upright 8-bit sRGB, or raise `UnreadableImage` with the reason."""
     if isinstance(file, Image.Image):
         return as_srgb(file)

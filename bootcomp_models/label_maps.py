@@ -1,10 +1,12 @@
 """Reads label maps and masks, whose values must survive untouched. Does not import torch."""
 
+from contextlib import nullcontext
+
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from bootcomp_models.errors import UnreadableImage
-from bootcomp_models.images import ImageFile, opened
+from bootcomp_models.images import ImageFile, Picture, opened
 
 _TOLERANCE = 0.02  # of the ratio of width to height
 _QUARTER_TURNS = {
@@ -36,9 +38,9 @@ def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
     return Image.fromarray(values.astype(np.uint8))
 
 
-def load_mask(file: ImageFile) -> Image.Image:
+def load_mask(file: Picture) -> Image.Image:
     """A grey picture that is 1 on the garment, from a mask that is white, opaque or of one colour there."""
-    with opened(file) as image:
+    with nullcontext(file) if isinstance(file, Image.Image) else opened(file) as image:
         upright = ImageOps.exif_transpose(image)
         layers = np.asarray(upright.convert("RGBA"))
     colours, alpha = layers[..., :3].astype(np.int16), layers[..., 3]

@@ -1,13 +1,14 @@
 """Loads weights onto a device, strictly."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from bootcomp_models.hub import Model
 
 Device = torch.device | str | None
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 def pick_device(device: Device = None) -> torch.device:
@@ -23,6 +24,18 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+
+
+def is_short_of_memory(device: torch.device) -> bool:
+    """Whether SDXL's two UNets, its text encoders and a batch would crowd the card."""
+    return device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < 20 * 2**30
+
+
+def visit(module: Module, device: torch.device) -> Module:
+    """Keeps a module in the host's memory, and on the device only while it is called."""
+    module.register_forward_pre_hook(lambda *_: module.to(device) and None)
+    module.register_forward_hook(lambda *_: module.to("cpu") and None, always_call=True)
+    return module
 
 
 def hide_loading_bars() -> None:

@@ -13,6 +13,7 @@ from diffusers.models.attention_processor import Attention
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from bootcomp_models.acceleration import Choice, compile_blocks, earns_compilation
 from bootcomp_models.attention import (
     ExtendedSelfAttention,
     Extension,
@@ -25,6 +26,8 @@ from bootcomp_models.attention import (
     wired,
     wiring_of,
 )
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.settings import Sampling
 from bootcomp_models.text import Text
 
 References = Sequence[Sequence[Extension]]
@@ -40,6 +43,12 @@ class Control:
     strength: float = 1.0
 
 
+def transformer_blocks(unet: Any) -> list[Any]:
+    """In execution order."""
+    stages = [*unet.down_blocks, unet.mid_block, *unet.up_blocks]
+    return [block for stage in stages for block in stage.modules() if isinstance(block, BasicTransformerBlock)]
+
+
 class Network(nn.Module):
     """`pixels_per_latent` is the VAE's reduction, from which SDXL's size conditioning is worked out."""
 
@@ -47,8 +56,7 @@ class Network(nn.Module):
         super().__init__()
         self.unet: Any = unet
         self._pixels_per_latent = pixels_per_latent
-        stages = [*self.unet.down_blocks, self.unet.mid_block, *self.unet.up_blocks]
-        blocks = [block for stage in stages for block in stage.modules() if isinstance(block, BasicTransformerBlock)]
+        blocks = transformer_blocks(unet)
         self._self_attention: list[Any] = [block.attn1 for block in blocks]
         self._cross_attention: list[Any] = [block.attn2 for block in blocks]
         for own, text in zip(self._self_attention, self._cross_attention, strict=True):
@@ -58,6 +66,19 @@ class Network(nn.Module):
     @property
     def layer_widths(self) -> list[int]:
         return [layer.query_dim for layer in self._self_attention]
+
+    def require_like(self, generator: UNet2DConditionModel, name: str) -> None:
+        if self.layer_widths != [block.attn1.query_dim for block in transformer_blocks(generator)]:
+            raise BootCompError(
+                f"The garment encoder and the generator '{name}' have different self-attention layers. "
+                "Use a generator of the architecture that the encoder was trained from."
+            )
+
+    def expect(self, passes: float, size: Sampling, compile: Choice = "auto") -> None:
+        """Compiles, if that many passes at that size earn it back."""
+        latents = passes * size.height * size.width / self._pixels_per_latent**2
+        if earns_compilation(self.unet, self.unet.device, latents) if compile == "auto" else compile:
+            compile_blocks(self.unet)
 
     def forward(
         self,
@@ -104,7 +125,7 @@ class Network(nn.Module):
         count = len(self._self_attention)
         taps = [Tap(projected, last=index == count - 1) for index in range(count)]
         with suppress(StreamEnded):
-            self.forward(latents, latents.new_zeros(len(latents), dtype=torch.long), text, taps, [cross] * count)
+            self(latents, latents.new_zeros(len(latents), dtype=torch.long), text, taps, [cross] * count)
         return [tap.kept for tap in taps]
 
     def features(self, latents: Tensor, text: Text) -> list[Tensor]:
@@ -134,7 +155,7 @@ class Network(nn.Module):
 
     def text_keys(self, text: Text) -> list[TextKeys]:
         """Project the text once for all sampling steps, passing over the all-zero rows at its start."""
-        zero_rows = int((text.context.flatten(1).any(dim=1).cumsum(0) == 0).sum())
+        zero_rows = text.zero_rows
         worded = text.context[zero_rows:].to(self.unet.conv_in.weight)
         return [TextKeys(zero_rows, layer.to_k(worded), layer.to_v(worded)) for layer in self._cross_attention]
 

@@ -25,9 +25,10 @@ class Parser:
         self._network = load_weights(AutoModelForSemanticSegmentation, model, "", device, pick_dtype(device))
         with model.loading():
             self._processor = AutoImageProcessor.from_pretrained(model.locate())
-        self.ids = label_ids(self._network.config.id2label, spellings)
+        self.names: dict[int, str] = self._network.config.id2label
+        self.ids = label_ids(self.names, spellings)
         if not self.ids:
-            raise model.error(f"none of its labels is a garment: {', '.join(self._network.config.id2label.values())}")
+            raise model.error(f"none of its labels is a garment: {', '.join(self.names.values())}")
 
     @torch.no_grad()
     def __call__(self, photos: Sequence[Image.Image]) -> list[NDArray[np.uint8]]:

@@ -1,11 +1,15 @@
 """How the two modules are sampled and trained. Does not import torch."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self
+
+from bootcomp_models.prompts import GARMENT, OUTFIT, PRODUCT
+
+_LEARNT_PROMPTS = ("product_prompt", "garment_prompt")
 
 
-class _Checked:
+class Checked:
     # Read by pydantic when these sit inside a project's settings.
     __pydantic_config__ = {"extra": "forbid", "use_attribute_docstrings": True}  # noqa: RUF012
 
@@ -16,13 +20,15 @@ class _Checked:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling(_Checked):
+class Sampling(Checked):
     height: int
     """The working height in pixels, a multiple of 8."""
     width: int
     """The working width in pixels, a multiple of 8."""
     steps: int
-    """DDPM steps."""
+    """Denoising steps."""
+    sampler: str = "DDPM"
+    """Or another of diffusers' samplers, such as DDIM, Euler or DPMSolverMultistep."""
     zero_snr: bool = False
     """Rescale the base model's schedule to zero terminal SNR, as the authors did. A given checkpoint overrules this."""
 
@@ -32,11 +38,33 @@ class Sampling(_Checked):
         if self.height % 8 or self.width % 8:
             raise ValueError(f"height and width must be multiples of 8, not {self.height} and {self.width}")
 
+    def wording(self) -> dict[str, str]:
+        """The sampler and the prompts, where they are not the paper's."""
+        texts = {each.name: each.default for each in fields(self) if isinstance(each.default, str)}
+        return {name: getattr(self, name) for name, paper in texts.items() if getattr(self, name) != paper}
+
+    def learnt(self) -> dict[str, Any]:
+        """What training builds into the weights, besides their size."""
+        prompts = {name: text for name, text in self.wording().items() if name in _LEARNT_PROMPTS}
+        return {"zero_snr": self.zero_snr, **prompts}
+
+    def trained_as(self, own: Self) -> Self:
+        """With the schedule and the prompt of a checkpoint, which would draw wrongly with others and not say so."""
+        return replace(
+            self, **{name: getattr(own, name) for name in ("zero_snr", *_LEARNT_PROMPTS) if hasattr(own, name)}
+        )
+
+    def outcome(self) -> dict[str, object]:
+        """The settings that affect a picture."""
+        return {name: value for name, value in vars(self).items() if not isinstance(value, str)} | self.wording()
+
 
 @dataclass(frozen=True, kw_only=True)
 class DecomposerSampling(Sampling):
     scale: float = 2.0
     """The guidance scale; 1 turns guidance off and halves the work."""
+    product_prompt: str = PRODUCT
+    """What the decomposer is asked to draw, in training too. A given checkpoint overrules this."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +77,10 @@ class ComposerSampling(Sampling):
     """How strongly to follow the prompt. Equal scales save a third of the work."""
     garment_scale: float = 2.0
     """How strongly to follow the garments."""
+    garment_prompt: str = GARMENT
+    """What the encoder is told about each reference, in training too. A given checkpoint overrules this."""
+    outfit_prompt: str = OUTFIT
+    """For an outfit with no prompt of its own, and for the eval set."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,7 +92,7 @@ RELEASED_COMPOSER = ComposerSampling(height=768, width=576, steps=30, text_scale
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training(_Checked):
+class Training(Checked):
     steps: int
     """Optimiser steps."""
     batch_size: int

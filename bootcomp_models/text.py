@@ -1,7 +1,10 @@
 """Turns prompts into a UNet's text conditioning, for SDXL's two encoders or SD 1.5's one."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -12,19 +15,22 @@ from torch import Tensor, nn
 class Text:
     context: Tensor  # [rows, tokens, channels]
     pooled: Tensor  # [rows, channels]; SD 1.5 has no channels here
+    zero_rows: int = 0  # at least this many rows at the start are all zeros
 
     @staticmethod
     def concatenate(texts: Sequence["Text"]) -> "Text":
-        return Text(torch.cat([text.context for text in texts]), torch.cat([text.pooled for text in texts]))
+        zero_rows = sum(text.zero_rows for text in takewhile(lambda text: text.zero_rows == len(text.context), texts))
+        return Text(torch.cat([text.context for text in texts]), torch.cat([text.pooled for text in texts]), zero_rows)
 
     def __getitem__(self, rows: slice | list[int]) -> "Text":
         return Text(self.context[rows], self.pooled[rows])
 
     def zeros(self, rows: int) -> "Text":
-        return Text(*(tensor.new_zeros(rows, *tensor.shape[1:]) for tensor in (self.context, self.pooled)))
+        context, pooled = (tensor.new_zeros(rows, *tensor.shape[1:]) for tensor in (self.context, self.pooled))
+        return Text(context, pooled, rows)
 
     def to(self, device: torch.device) -> "Text":
-        return Text(self.context.to(device), self.pooled.to(device))
+        return Text(self.context.to(device), self.pooled.to(device), self.zero_rows)
 
 
 class TextEncoder(nn.Module):
@@ -32,6 +38,7 @@ class TextEncoder(nn.Module):
         super().__init__()
         self.tokenizers = tokenizers
         self.encoders: Any = nn.ModuleList(encoders)
+        self._remembered = lru_cache(256)(self._without_lora)
 
     def tokenize(self, prompts: Sequence[str]) -> list[Tensor]:
         length = min(self.tokenizers[0].model_max_length, self.encoders[0].config.max_position_embeddings)
@@ -57,5 +64,22 @@ class TextEncoder(nn.Module):
 
     def negative(self, rows: int = 1) -> Text:
         """What the base model knows as "no text": zeros for SDXL, the empty prompt for SD 1.5."""
-        empty = self([""] * rows)
-        return empty if len(self.encoders) == 1 else empty.zeros(rows)
+        return self.remembered([""] * rows) if len(self.encoders) == 1 else self.remembered([""]).zeros(rows)
+
+    def negatives(self, prompts: Sequence[str]) -> Text:
+        return Text.concatenate(
+            [self([prompt]) if prompt or len(self.encoders) == 1 else self.negative() for prompt in prompts]
+        )
+
+    def remembered(self, prompts: Sequence[str]) -> Text:
+        """For the few prompts that name categories. A LoRA is the generator's, so they are read without it."""
+        return Text.concatenate([*map(self._remembered, prompts)])
+
+    @torch.no_grad()
+    def _without_lora(self, prompt: str) -> Text:
+        with ExitStack() as stack:
+            for layer in self.modules():
+                if getattr(layer, "disable_adapters", None) is False:
+                    stack.callback(setattr, layer, "_disable_adapters", False)
+                    layer._disable_adapters = True  # type: ignore[assignment]
+            return self([prompt])

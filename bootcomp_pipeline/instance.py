@@ -2,13 +2,16 @@
 
 import os
 import socket
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 import dagster as dg
 import psutil
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.keys import key_of
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
@@ -16,7 +19,9 @@ from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.scaffold import ensure_dagster_files
 from bootcomp_pipeline.store.tables import HEADS
 
-_OWNER_TAG = "bootcomp/process"
+POOL = "devices"
+
+_OWNER_TAG, _HOME_TAG = "bootcomp/process", "bootcomp/home"
 
 
 def _process_name(pid: int) -> str:
@@ -29,18 +34,35 @@ def _process_name(pid: int) -> str:
     return f"{socket.gethostname()}/{pid}/{started:.0f}"
 
 
-def owner_tags() -> dict[str, str]:
-    return {_OWNER_TAG: _process_name(os.getpid())}
+def owner_tags(instance: dg.DagsterInstance) -> dict[str, str]:
+    return {_OWNER_TAG: _process_name(os.getpid()), _HOME_TAG: _home_of(instance)}
+
+
+def _home_of(instance: dg.DagsterInstance) -> str:
+    return key_of(os.path.realpath(instance.root_directory))
 
 
 def _fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A run whose process was killed would hold the device pool's slot for ever."""
+    """A run whose process was killed would hold the device pool's slot for ever, as would a copied project's."""
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
         if owner := run.tags.get(_OWNER_TAG):
             host, pid, _ = owner.rsplit("/", 2)
-            if host == socket.gethostname() and _process_name(int(pid)) != owner:
+            is_copied = run.tags.get(_HOME_TAG) not in (None, _home_of(instance))
+            if is_copied or (host == socket.gethostname() and _process_name(int(pid)) != owner):
                 instance.report_run_failed(run, "The process that ran this has gone.")
                 instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+
+
+def wait_for_devices(instance: dg.DagsterInstance, say: Callable[[str], None]) -> None:
+    """Dagster would wait too, but at a full core, and for ever if the holder died meanwhile."""
+    for turn in count():
+        _fail_abandoned_runs(instance)
+        pool = instance.event_log_storage.get_concurrency_info(POOL)
+        if not pool.slot_count or pool.active_slot_count < pool.slot_count:
+            return
+        if not turn:
+            say(f"Waiting for run {pool.claimed_slots[0].run_id[:8]}, which has the devices.")
+        time.sleep(1)
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def check(project: Project, assets: Collection[str], listings: list[Listing]) ->
     if "dreamsim_scores" in assets:
         weights.scorer()
     needs = {
-        "models.parser": "parsed_segments" in assets and unparsed,
+        "models.parser": "parsed_segments" in assets and unparsed and settings.models.parser,
         "models.classifier": "single_pair_corpus" in assets and unsure,
         "models.embedder": "decomposed_garments" in assets
         or ("single_pair_corpus" in assets and any(entry.product for entry in entries)),

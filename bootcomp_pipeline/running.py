@@ -13,7 +13,7 @@ from bootcomp_pipeline import preflight
 from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.assets.corpus import JUST_INGESTED
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
-from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags, unfinished_work
+from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags, wait_for_devices
 from bootcomp_pipeline.lineage import filtering, ownership
 from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
@@ -49,7 +49,9 @@ class _Runner:
         (name, tau), started, instance = step, time.monotonic(), self._instance
         if is_new_tau := tau is not None and not instance.has_dynamic_partition(PARTITIONS, tau):
             instance.add_dynamic_partitions(PARTITIONS, [str(tau)])
-        tags = owner_tags() | shard_range_tags(self._project, name)
+        if self._job.asset_layer.get(dg.AssetKey(name)).pools:
+            wait_for_devices(instance, self._say)
+        tags = owner_tags(instance) | shard_range_tags(self._project, name)
         if name == "single_pair_corpus" and "human_photos" in self.outcome.counts:
             tags[JUST_INGESTED] = "true"
         result = self._job.execute_in_process(
@@ -84,8 +86,6 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
     except Timeout:
         say("Waiting for another `bootcomp` command in this project.")
     with lock, open_instance(project) as instance:
-        if reason := unfinished_work(instance):
-            say(f"Steps that need the devices take turns with Dagster's other work. {reason}")
         runner, survey = _Runner(project, instance, say), Survey(project)
         unchanged = request.only_taus and scan(project, listings).is_ingested(project)
         del listings

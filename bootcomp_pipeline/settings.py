@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from bootcomp_models.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SPELLINGS, SUNGLASSES, UPPER
 from bootcomp_models.dreamsim_weights import DEFAULT_FOLDER, Variant
+from bootcomp_models.extras import Extras
 from bootcomp_models.images import Fit
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
 
@@ -31,7 +32,7 @@ class Models(Section):
     encoder: str = ""
     """A checkpoint whose comp/ the encoder starts from. Empty: start from the base."""
     parser: str
-    """Finds the garments in photos that have no label map, and in generated people."""
+    """Finds the garments in photos that have no label map, and in generated people. Empty: only masks."""
     classifier: str
     """A CLIP-like model, for products that have no category or a coarse one."""
     captioner: str
@@ -140,10 +141,14 @@ class Evaluation(Section):
 class Compute(Section):
     devices: NonNegativeInt = 0
     """Worker processes, one for each GPU. 0: every visible GPU, or one process on the CPU."""
-    batch_size: PositiveInt
-    """Pictures on one device at a time, outside training."""
+    batch_size: NonNegativeInt = 0
+    """Pictures on one device at a time, outside training. 0: what fills the device. It halves if memory runs out."""
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     """For sampling. auto is float16 on a GPU and float32 on a CPU."""
+    compile: bool | Literal["auto"] = "auto"
+    """auto compiles the UNets for a job of more than about ten minutes on a GPU."""
+    offload: bool | Literal["auto"] = "auto"
+    """When generating, keep the encoders off the GPU while they are idle. auto does so under 20 GB."""
 
 
 class Automation(Section):
@@ -172,7 +177,9 @@ class Settings(Section):
     decomposition: Decomposition
     composition: Composition
     evaluation: Evaluation
-    compute: Compute
+    extras: Extras = Extras()
+    """For `bootcomp generate` and the studio."""
+    compute: Compute = Compute()
     automation: Automation = Automation()
     categories: Categories = Categories()
 

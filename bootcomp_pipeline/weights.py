@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bootcomp_models import checkpoint
@@ -30,7 +30,7 @@ class Weights:
         """The model that a setting such as "models.vae" names, if it names one."""
         section, _, key = setting.partition(".")
         name: str = getattr(getattr(self.project.settings, section), key)
-        if name and (self.project.path(name).is_dir() or name.startswith((".", "~"))):
+        if name and (self.project.path(name).exists() or name.startswith((".", "~"))):
             name = str(self.project.path(name))
         return Model(name, setting) if name else None
 
@@ -92,24 +92,24 @@ class Weights:
 
     def judges(self) -> list[str]:
         """The models behind a report's metrics, but for the standard Inception, of which there is only one."""
-        settings = ["evaluation.dino_model", "evaluation.fid_model", "models.parser", "models.lpips"]
+        settings = ["evaluation.dino_model", "evaluation.fid_model", "models.lpips"]
+        settings += ["models.parser"] * bool(self.named("models.parser"))
         judges = [self.of(setting) for setting in settings if self.model(setting).name != INCEPTION]
         if dift := self.named("evaluation.dift_model"):
             judges += [self.identity(dift, [*TEXT_PARTS, "scheduler", "vae", "unet"])]
         return judges
 
     def decomposer_sampling(self) -> DecomposerSampling:
-        """A given checkpoint decides the schedule, since with another one it would draw wrongly and not say so."""
         sampling, given = self.project.settings.decomposition.sampling, self.named("models.decomposer")
         if given:
             given.locate([checkpoint.DECOMPOSER], download=self.download)
-        return replace(sampling, zero_snr=checkpoint.decomposer_sampling(given).zero_snr) if given else sampling
+        return sampling.trained_as(checkpoint.decomposer_sampling(given)) if given else sampling
 
     def composer_sampling(self) -> ComposerSampling:
         sampling, start = self.project.settings.composition.sampling, self.named("models.encoder")
         if start:
             start.locate([checkpoint.ENCODER], download=self.download)
-        return replace(sampling, zero_snr=checkpoint.composer_sampling(start).zero_snr) if start else sampling
+        return sampling.trained_as(checkpoint.composer_sampling(start)) if start else sampling
 
     def _hash(self, files: Sequence[Path]) -> str:
         """Hashing SDXL means reading gigabytes, so each file's hash is kept until the file changes."""

@@ -63,12 +63,12 @@ def free_port():
 
 @contextmanager
 def serving(project, command):
-    """A Dagster UI, as its address and its process."""
+    """A Dagster UI or the studio, as its address and its process."""
     address = f"http://127.0.0.1:{(port := free_port())}"
     server = subprocess.Popen(["bash", "-c", f"source env.sh && exec {command} --port {port}"], cwd=project)
     try:
         for _ in range(240):
-            with suppress(URLError), urlopen(f"{address}/server_info"):
+            with suppress(URLError), urlopen(address):
                 break
             assert server.poll() is None
             time.sleep(0.5)

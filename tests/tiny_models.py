@@ -2,11 +2,20 @@
 
 import torch
 import torchvision
-from diffusers import AutoencoderKL, EulerDiscreteScheduler, PNDMScheduler, UNet2DConditionModel
+from diffusers import (
+    AutoencoderKL,
+    ControlNetModel,
+    EulerDiscreteScheduler,
+    PNDMScheduler,
+    StableDiffusionPipeline,
+    UNet2DConditionModel,
+)
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import (
     BitImageProcessor,
+    CLIPVisionConfig,
+    CLIPVisionModelWithProjection,
     Dinov2Config,
     Dinov2Model,
     Idefics3Config,
@@ -25,8 +34,14 @@ SMALL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "nu
 SCHEDULE = {"beta_schedule": "scaled_linear", "beta_start": 0.00085, "beta_end": 0.012, "steps_offset": 1}
 
 
-def unet(family):
-    shared = {"block_out_channels": (8, 16), "layers_per_block": 1, "norm_num_groups": 2, "attention_head_dim": 2}
+def unet(family, **changes):
+    shared = {
+        **changes,
+        "block_out_channels": (8, 16),
+        "layers_per_block": 1,
+        "norm_num_groups": 2,
+        "attention_head_dim": 2,
+    }
     if family == "sd15":
         return UNet2DConditionModel(
             down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
@@ -48,12 +63,14 @@ def unet(family):
 
 
 def vae(folder):
-    AutoencoderKL(
+    network = AutoencoderKL(
         down_block_types=("DownEncoderBlock2D",) * 4,
         up_block_types=("UpDecoderBlock2D",) * 4,
         block_out_channels=(8,) * 4,
         norm_num_groups=2,
-    ).save_pretrained(folder)
+    )
+    network.quant_conv.weight.data *= 40  # latents of about unit size, so that what a picture shows matters
+    network.save_pretrained(folder)
 
 
 def base(folder, family):
@@ -73,6 +90,45 @@ def checkpoint(folder, family):
     """In the authors' layout, with no card."""
     for part in ("decomp", "comp"):
         unet(family).save_pretrained(folder / part)
+
+
+def add_ons(folder, family):
+    """A ControlNet, an IP-Adapter with its image encoder, and a LoRA of the UNet and the first text encoder."""
+    from peft import LoraConfig, get_peft_model_state_dict
+
+    network, text = unet(family), untrained_text_encoder().encoders[0]
+    controlnet = ControlNetModel.from_unet(network, conditioning_embedding_out_channels=(4,) * 4)
+    for weight in controlnet.parameters():
+        if not weight.any():  # its output layers start at zero
+            torch.nn.init.normal_(weight, std=0.2)
+    controlnet.save_pretrained(folder / "controlnet")
+
+    config = CLIPVisionConfig(image_size=32, patch_size=8, projection_dim=8, **SMALL)
+    CLIPVisionModelWithProjection(config).save_pretrained(folder / "image_encoder")
+    channels = network.config.cross_attention_dim
+    shapes = {
+        "proj.weight": (4 * channels, 8),
+        "proj.bias": (4 * channels,),
+        "norm.weight": (channels,),
+        "norm.bias": (channels,),
+    }
+    shapes = {f"image_proj.{name}": shape for name, shape in shapes.items()}
+    for index, name in enumerate(network.attn_processors):
+        if "attn2" in name:
+            width = network.get_submodule(name.removesuffix(".processor")).query_dim
+            shapes |= {f"ip_adapter.{index}.to_{kind}_ip.weight": (width, channels) for kind in "kv"}
+    save_file({name: torch.randn(shape) / 2 for name, shape in shapes.items()}, folder / "ip_adapter.safetensors")
+
+    network.add_adapter(LoraConfig(r=2, target_modules=["to_k", "to_v", "to_q"], init_lora_weights=False))
+    text.add_adapter(LoraConfig(r=2, target_modules=["v_proj"], init_lora_weights=False))
+    StableDiffusionPipeline.save_lora_weights(
+        folder, get_peft_model_state_dict(network), get_peft_model_state_dict(text)
+    )
+
+
+def inpainter(folder):
+    base(folder, "sdxl")
+    unet("sdxl", in_channels=9).save_pretrained(folder / "unet")
 
 
 def dinov2(folder):
@@ -156,7 +212,12 @@ BUILDERS = {
     "sd15": lambda folder: base(folder, "sd15"),
     "sdxl-checkpoint": lambda folder: checkpoint(folder, "sdxl"),
     "sd15-checkpoint": lambda folder: checkpoint(folder, "sd15"),
-    **{builder.__name__: builder for builder in (vae, dinov2, siglip, smolvlm, dreamsim, torch_home, alexnet)},
+    **{
+        builder.__name__: builder
+        for builder in (vae, dinov2, siglip, smolvlm, dreamsim, torch_home, alexnet, inpainter)
+    },
+    "sdxl-add-ons": lambda folder: add_ons(folder, "sdxl"),
+    "sd15-add-ons": lambda folder: add_ons(folder, "sd15"),
 }
 
 

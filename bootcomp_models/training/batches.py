@@ -51,6 +51,7 @@ class Steps(Dataset[list[Batch]]):
     training: Training
     rank: int
     ranks: int
+    reference_prompt: str  # the template of what the encoder is told
 
     def example(self, sample: int) -> Example:
         epoch, place = divmod(sample, len(self.examples))
@@ -88,6 +89,8 @@ class Steps(Dataset[list[Batch]]):
             text=Text.concatenate(texts),
             dropped=dropped,
             references=torch.stack([self.encodings.latents(picture) for _, picture in references]),
-            reference_text=Text.concatenate([self.encodings.text(garment_prompt(kind)) for kind, _ in references]),
+            reference_text=Text.concatenate(
+                [self.encodings.text(garment_prompt(kind, self.reference_prompt)) for kind, _ in references]
+            ),
             counts=[len(example.references) for example in examples],
         )

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.checkpoint import write_card
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.prompts import garment_prompt
+from bootcomp_models.prompts import GARMENT, garment_prompt
 from bootcomp_models.settings import Training
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_models.training.batches import Batch, Steps
@@ -104,12 +104,17 @@ def _prepare_data(
         raise BootCompError(f"batch_size is {training.batch_size}, but each of the {ranks} devices needs a sample.")
     references = {reference for example in examples for reference in example.references}
     pictures = sorted({example.target for example in examples} | {picture for _, picture in references})
-    prompts = sorted({example.prompt for example in examples} | {garment_prompt(kind) for kind, _ in references})
+    template = getattr(objective.sampling, "garment_prompt", GARMENT)
+    prompts = sorted(
+        {example.prompt for example in examples} | {garment_prompt(kind, template) for kind, _ in references}
+    )
     encodings = Encodings(folders.encodings)
     encodings.fill(backbone, pictures[rank::ranks], prompts[rank::ranks], load)
     accelerator.wait_for_everyone()
     negative = backbone.text.negative().to(torch.device("cpu"))
-    return Steps(examples, encodings, backbone.scheduler(objective.sampling.zero_snr), negative, training, rank, ranks)
+    return Steps(
+        examples, encodings, backbone.scheduler(objective.sampling.zero_snr), negative, training, rank, ranks, template
+    )
 
 
 def _accumulate(accelerator: Accelerator, model: torch.nn.Module, batches: Sequence[Batch], batch_size: int) -> float:

@@ -11,7 +11,7 @@ import dagster as dg
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
-from bootcomp_pipeline.instance import owner_tags
+from bootcomp_pipeline.instance import POOL, owner_tags
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.settings import Settings
@@ -19,7 +19,6 @@ from bootcomp_pipeline.store.tables import Table
 
 warnings.filterwarnings("ignore", message=".*`backfill_policy`.*", category=dg.BetaWarning)  # nothing a user can act on
 
-POOL = "devices"
 TAUS = dg.DynamicPartitionsDefinition(name=taus.PARTITIONS)
 
 Body = Callable[[Work], dg.MaterializeResult]
@@ -39,7 +38,9 @@ class Declared:
         devices = self.devices(settings) if callable(self.devices) else self.devices
 
         def compute(context: dg.AssetExecutionContext, project: ProjectResource) -> dg.MaterializeResult:
-            context.instance.add_run_tags(context.run.run_id, owner_tags())  # however the run was started
+            context.instance.add_run_tags(
+                context.run.run_id, owner_tags(context.instance)
+            )  # however the run was started
             try:
                 return self.body(Work(context, project.open(), shards if node.by == "shard" else None))
             except BootCompError as error:

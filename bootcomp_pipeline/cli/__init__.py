@@ -7,7 +7,7 @@ import sys
 import typer
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.cli import evaluating, generate, inspecting, pipeline, removing
+from bootcomp_pipeline.cli import applying, evaluating, inspecting, pipeline, removing
 
 app = typer.Typer(
     help="Dress a generated person in several reference garments. Commands act on the project in the current folder, "
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (pipeline, generate, evaluating, inspecting, removing):
+for module in (pipeline, applying, evaluating, inspecting, removing):
     app.add_typer(module.app)
 
 

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.images import load_image
+from bootcomp_pipeline.applying.outfits_file import read_outfits
 from bootcomp_pipeline.evaluating.benchmark import Benchmark, Case, own_people, project_benchmark, project_cases
-from bootcomp_pipeline.outfits_file import read_outfits
 from bootcomp_pipeline.sources.folders import Folder, stem_of
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.tabulating import aligned, with_interval

@@ -42,7 +42,8 @@ class Judge:
         self._weights, self._benchmark, self._device = weights, benchmark, pick_device(device)
         self._settings = settings = weights.project.settings
         self._size = settings.composition.sampling.height, settings.composition.sampling.width
-        self._parser = Parser(weights.model("models.parser"), self._device, settings.categories.spellings)
+        parser = weights.named("models.parser")
+        self._parser = Parser(parser, self._device, settings.categories.spellings) if parser else None
         self._vocabulary, dino = Vocabulary(settings.categories), self._vision_model("evaluation.dino_model")
         matcher: Matcher = dino.patches
         if dift := weights.named("evaluation.dift_model"):
@@ -59,12 +60,14 @@ class Judge:
         return fit_image(self._benchmark.load(name), *self._size)
 
     def _labels_of(self, category: str) -> list[int]:
-        return [label for name in self._vocabulary.choices(category) for label in self._parser.ids.get(name, ())]
+        ids = self._parser.ids if self._parser else {}
+        return [label for name in self._vocabulary.choices(category) for label in ids.get(name, ())]
 
     def _matches(self, case: Case, picture: str | None) -> list[Match]:
         if picture is None:
             return self._fidelity.missing([category for category, _ in case.garments])
-        (labels,) = self._parser([person := self._picture(picture)])
+        person = self._picture(picture)
+        labels = self._parser([person])[0] if self._parser else np.zeros(self._size, np.uint8)
         garments = [
             (category, name, np.isin(labels, ids) if (ids := self._labels_of(category)) else np.ones_like(labels, bool))
             for category, name in case.garments
@@ -93,7 +96,7 @@ class Judge:
         return realism.Inception(self._device) if is_standard else self._vision_model("evaluation.fid_model")
 
     def _features(self, names: Sequence[str]) -> Tensor:
-        size = self._settings.compute.batch_size
+        size = self._settings.compute.batch_size or 32
         starts = tqdm(range(0, len(names), size), "FID", unit="batch", delay=5)
         return torch.cat([self._embed([*map(self._picture, names[n : n + size])]) for n in starts]).to(self._device)
 

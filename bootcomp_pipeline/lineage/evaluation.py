@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from itertools import count
 from typing import Any
 
@@ -63,7 +62,11 @@ def eval_outfits(weights: Weights) -> pl.DataFrame:
     # With nothing for any slot, as in a shop of dresses, each garment is an outfit.
     for outfit in choose_outfits(racks or {"any": wardrobe}, settings.evaluation.outfits, settings.seed):
         references, categories = map(list, zip(*outfit, strict=True))
-        row = {"prompt": outfit_prompt(racks or categories), "references": references, "categories": categories}
+        row = {
+            "prompt": outfit_prompt(racks or categories, settings.composition.sampling.outfit_prompt),
+            "references": references,
+            "categories": categories,
+        }
         rows.append({"outfit": key_of(row), "origin": origin, **row})
     return frame(tables.OUTFITS, rows)
 
@@ -85,7 +88,7 @@ class People(Stage):
             "generator": weights.identity(weights.generator, ["unet"]),
         }
         recipe = self.recipe(
-            encoder=self.encoder, **generator, **asdict(weights.composer_sampling()), fit=self.settings.corpus.fit
+            encoder=self.encoder, **generator, **weights.composer_sampling().outcome(), fit=self.settings.corpus.fit
         )
         outfits = load_set(self.store, tables.OUTFITS, self.outfits).drop("key", "set").rename({"outfit": "input"})
         return outfits.with_columns(recipe=pl.lit(recipe), encoder=pl.lit(self.encoder))

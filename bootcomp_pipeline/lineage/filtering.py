@@ -12,6 +12,10 @@ from bootcomp_pipeline.weights import Weights
 ASSET = "filtered_multi_garment_set"
 
 
+def passes(tau: float) -> pl.Expr:
+    return pl.col("worst").is_not_null() if tau == NO_FILTERING else (pl.col("worst") < tau).fill_null(False)
+
+
 def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
     """A row for each photo. `worst` is null if one of its garments could not be drawn or scored, and it is not kept."""
     distance = pl.col("distance")
@@ -26,8 +30,7 @@ def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
             worst=pl.when(distance.null_count() == 0).then(distance.max()),
         )
     )
-    passes = pl.col("worst").is_not_null() if tau == NO_FILTERING else (pl.col("worst") < tau).fill_null(False)
-    return photos.with_columns(kept=passes)
+    return photos.with_columns(kept=passes(tau))
 
 
 def verdicts(scores: Scores, tau: str) -> pl.DataFrame:

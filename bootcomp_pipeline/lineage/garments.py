@@ -1,7 +1,6 @@
 """From a photo to its segments, their product views, and the distance between the two."""
 
 import json
-from dataclasses import asdict
 from functools import cached_property
 
 import polars as pl
@@ -24,7 +23,8 @@ class Segments(Stage):
 
     def label_ids(self, scheme: str) -> LabelIds:
         if scheme == PARSER:
-            parser = self.weights.model("models.parser")
+            if not (parser := self.weights.named("models.parser")):
+                return {}
             with parser.loading():
                 config = json.loads((parser.locate(download=self.weights.download) / "config.json").read_bytes())
                 names = {int(label): name for label, name in config["id2label"].items()}
@@ -34,7 +34,7 @@ class Segments(Stage):
 
     def _recipe(self, scheme: str) -> str:
         size, corpus = self.settings.decomposition.sampling, self.settings.corpus
-        parser = self.weights.of("models.parser") if scheme == PARSER else None
+        parser = self.weights.of("models.parser") if scheme == PARSER and self.settings.models.parser else None
         return self.recipe(
             labels=self.label_ids(scheme),
             parser=parser,
@@ -90,7 +90,9 @@ class Garments(Stage):
 
     def list_inputs(self) -> pl.DataFrame:
         sampling, backbone = self.weights.decomposer_sampling(), self.weights.backbone(self.weights.base)
-        recipe = self.recipe(decomposer=self.decomposer, backbone=backbone, **asdict(sampling), seed=self.settings.seed)
+        recipe = self.recipe(
+            decomposer=self.decomposer, backbone=backbone, **sampling.outcome(), seed=self.settings.seed
+        )
         asked = self.segments.rows().filter(self._is_asked)
         return asked.select("photo", "category", input="key").with_columns(
             recipe=pl.lit(recipe), decomposer=pl.lit(self.decomposer)

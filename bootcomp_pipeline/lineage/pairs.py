@@ -6,6 +6,7 @@ import polars as pl
 
 from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.lineage.garments import Segments
 from bootcomp_pipeline.lineage.stage import JOB, Stage
 from bootcomp_pipeline.settings import OTHER
 from bootcomp_pipeline.store import tables
@@ -43,8 +44,21 @@ class Classifications(Stage):
         return pairs.with_columns(key=pl.Series(keys, dtype=pl.String)).sort("key")
 
     def complete_pairs(self) -> pl.DataFrame:
+        """Where the product is itself a masked photo, as another view of an object is, its cut-out stands for it."""
         self.complete_rows()
-        return self.pairs()
+        pairs, photos = self.pairs(), self.store.read(tables.PHOTOS, ["key", "labels"])
+        masked = photos.join(pairs, left_on="key", right_on="product", how="semi").explode("labels")
+        masked = masked.select(photo="key", category=pl.col("labels").struct["category"]).drop_nulls()
+        if masked.is_empty():
+            return pairs
+        cut = Segments(self.weights).complete_rows().join(masked, on=["photo", "category"], how="semi")
+        pairs = pairs.join(
+            cut.select("category", product="photo", cut="key"),
+            on=["product", "category"],
+            how="left",
+            maintain_order="left",
+        )
+        return pairs.with_columns(product=pl.coalesce("cut", "product")).drop("cut")
 
 
 class Products(Stage):

@@ -52,7 +52,7 @@ class Plan:
 
 
 def _recipe(weights: Weights, training_set: str, sampling: Sampling, training: Training, **more: str) -> dict[str, Any]:
-    shape = {"height": sampling.height, "width": sampling.width, "zero_snr": sampling.zero_snr}
+    shape = {"height": sampling.height, "width": sampling.width, **sampling.learnt()}
     fit = weights.project.settings.corpus.fit
     return {"version": _VERSION, "training_set": training_set, **shape, "fit": fit, **training.outcome(), **more}
 

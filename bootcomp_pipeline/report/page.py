@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from markupsafe import Markup
 
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.sheets import contact_sheet
@@ -12,7 +13,7 @@ from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.evaluation import People
 from bootcomp_pipeline.lineage.garments import Garments, Scores
 from bootcomp_pipeline.lineage.sets import set_size
-from bootcomp_pipeline.report.rendering import Page
+from bootcomp_pipeline.report.rendering import Page, templates
 from bootcomp_pipeline.report.truth import Truth
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.tabulating import with_interval
@@ -32,7 +33,7 @@ def _spread_over(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _histogram(worst: pl.Series, tau: float) -> dict[str, Any]:
+def histogram_svg(worst: pl.Series, tau: float) -> Markup:
     values = worst.drop_nulls().to_numpy()
     top = float(max(values.max(), tau if tau < 1 else 0, 1e-6)) * 1.05
     counts, edges = np.histogram(values, _BINS, (0, top))
@@ -40,7 +41,8 @@ def _histogram(worst: pl.Series, tau: float) -> dict[str, Any]:
         {"left": edge / top, "height": count / counts.max(), "count": count}
         for count, edge in zip(counts, edges, strict=False)
     ]
-    return {"bars": bars, "width": 1 / _BINS, "top": top, "tau": tau / top if tau < 1 else None}
+    chart = templates().get_template("histogram.html")
+    return Markup(chart.render(bars=bars, width=1 / _BINS, top=top, tau=tau / top if tau < 1 else None))
 
 
 def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFrame) -> dict[str, Any]:
@@ -90,7 +92,7 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
         page.save(
             folder,
             report,
-            histogram=_histogram(judged["worst"], report["tau"]),
+            histogram=histogram_svg(judged["worst"], report["tau"]),
             kept=_spread_over(judged.filter("kept")).to_dicts(),
             dropped=_spread_over(judged.filter(~pl.col("kept"))).to_dicts(),
             outfits=shown,

@@ -26,6 +26,10 @@ def _data_uri(image: Image.Image) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
+def templates() -> Environment:
+    return Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
+
+
 class Page:
     """It notes the keys of the pictures that it shows, so that `bootcomp forget` can find it."""
 
@@ -39,7 +43,7 @@ class Page:
 
     def save(self, folder: Path, figures: Mapping[str, Any], **more: Any) -> None:
         """Writes NAME.html and NAME.json."""
-        pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
+        pages = templates()
         pages.filters["uri"] = lambda image: _data_uri(
             self.picture(image) if isinstance(image, str) else load_image(image)
         )

@@ -29,6 +29,8 @@ from bootcomp_pipeline.sources.world import truth_of
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
 
+_BATCH = 16
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -58,7 +60,7 @@ def _product_views(weights: Weights, photos: pl.DataFrame, like: Backbone) -> di
     untrained = Decomposer(backbone, backbone.network(), sampling)
     looks: dict[str, dict[tuple[str, str], Look | None]] = {"trained": {}, "untrained": {}}
     rows = Garments(weights).rows().join(photos, left_on="photo", right_on="key", how="semi")
-    for batch in rows.iter_slices(project.settings.compute.batch_size):
+    for batch in rows.iter_slices(_BATCH):
         segments = to_tensor(pictures.load(batch["input"].to_list(), *size))
         views = {
             "trained": pictures.load(batch["key"].to_list(), *size),
@@ -76,13 +78,13 @@ def _patterned(path: str) -> list[Garment]:
     return [garment for garment in truth_of(path).outfit if garment.category != SUNGLASSES]
 
 
-def _dress(composer: Composer, outfits: Sequence[Outfit], batch_size: int) -> list[Image.Image]:
-    starts = tqdm(range(0, len(outfits), batch_size), "against the truth", unit="batch")
-    return [person for start in starts for person in composer(outfits[start : start + batch_size])]
+def _dress(composer: Composer, outfits: Sequence[Outfit]) -> list[Image.Image]:
+    starts = tqdm(range(0, len(outfits), _BATCH), "against the truth", unit="batch")
+    return [person for start in starts for person in composer(outfits[start : start + _BATCH])]
 
 
 def against_truth(weights: Weights, composer: Composer, with_baselines: bool) -> Truth:
-    settings, backbone = weights.project.settings, composer.backbone
+    backbone = composer.backbone
     photos = weights.project.store.read(tables.PHOTOS).filter(split=tables.TEST).sort("path")
     worn = [_patterned(path) for path in photos["path"]]
     outfits = [
@@ -95,7 +97,7 @@ def against_truth(weights: Weights, composer: Composer, with_baselines: bool) ->
             backbone, backbone.network(weights.base, "unet"), composer.generator, composer.sampling
         )
         figures["product_views"] = _product_views(weights, photos, backbone)
-    people = {name: _dress(model, outfits, settings.compute.batch_size) for name, model in models.items()}
+    people = {name: _dress(model, outfits) for name, model in models.items()}
     parser = Parser(weights.model("models.parser"), backbone.device)
     dressed = {
         name: _tally(

@@ -13,17 +13,18 @@ from bootcomp_pipeline.sources import (
     deepfashion_multimodal,
     dresscode,
     laion,
+    object_views,
     viton_hd,
 )
 from bootcomp_pipeline.sources.folders import Folder
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection, split_named
 from bootcomp_pipeline.sources.locations import location_of
 
-_LAYOUTS = (viton_hd, dresscode, deepfashion_inshop, catalogue, deepfashion_multimodal, laion)
+_LAYOUTS = (viton_hd, dresscode, deepfashion_inshop, catalogue, deepfashion_multimodal, laion, object_views)
 _PLAIN = "a folder of photos"
 _ACCEPTED = (
     "Accepted: VITON-HD, DressCode, DeepFashion (In-shop, MultiModal), LAION-Fashion tar shards, folders of photos, "
-    "and catalogues (CSV, Parquet, JSON Lines) with a 'person' column."
+    "masked views of objects, and catalogues (CSV, Parquet, JSON Lines) with a 'person' column."
 )
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # thumbnails and rubbish, as are hidden folders
 

@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import polars as pl
 import torch
 from PIL import Image
 
 from bootcomp_models.images import load_image
+from bootcomp_models.settings import Sampling
 from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
@@ -29,6 +31,7 @@ def recipe_of(job: Row, kind: str, seed: int) -> Row:
 class Computation(ABC):
     table: ClassVar[tables.Table]
     nothing: ClassVar[str] = ""  # why an input may give no rows
+    overlaps: ClassVar[bool] = False  # whether two batches may be under way at once
 
     def __init__(self, weights: Weights, device: torch.device) -> None:
         self.weights, self.device = weights, device
@@ -37,6 +40,13 @@ class Computation(ABC):
     @abstractmethod
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
         """Each input's rows, without their recipe and input. Only an input with several rows need give their keys."""
+
+    def expect(self, inputs: pl.DataFrame) -> None:  # noqa: B027
+        """Told all of this rank's inputs, before the first batch."""
+
+    @property
+    def size(self) -> Sampling:
+        return self.settings.decomposition.sampling
 
     @property
     def dtype(self) -> torch.dtype | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+import polars as pl
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -27,9 +27,6 @@ from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.computation import Computation, Row, recipe_of
 from bootcomp_pipeline.workers.parsing import Parsing
-
-if TYPE_CHECKING:
-    from bootcomp_models.decomposer import Decomposer
 
 
 def _originals(jobs: Sequence[Row]) -> list[Image.Image]:
@@ -75,7 +72,7 @@ class EmbeddingProducts(Computation):
         return Embedding(self.weights, self.device)
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
-        size = self.settings.decomposition.sampling  # that of the generated views, which they are compared with
+        size = self.size  # that of the generated views, which they are compared with
         return [
             [row] for row in self._embedding([fit_image(each, size.height, size.width) for each in _originals(jobs)])
         ]
@@ -83,32 +80,28 @@ class EmbeddingProducts(Computation):
 
 class Decomposing(Computation):
     table = tables.GARMENTS
-    _loaded: "tuple[Decomposer, Embedding] | None" = None
+    overlaps = True
 
-    def _models(self, key: str) -> "tuple[Decomposer, Embedding]":
-        if self._loaded is None:
-            with importing():
-                from bootcomp_models.decomposer import Decomposer  # the other stages need no diffusers
+    def expect(self, inputs: pl.DataFrame) -> None:
+        with importing():
+            from bootcomp_models.decomposer import Decomposer  # the other stages need no diffusers
 
-            weights = self.weights
-            decomposer = Decomposer.from_pretrained(
-                decomposer_model(weights, key),
-                weights.base,
-                weights.vae,
-                device=self.device,
-                dtype=self.dtype,
-                **vars(weights.decomposer_sampling()),
-            )
-            self._loaded = decomposer, Embedding(weights, self.device)
-        return self._loaded
+        weights = self.weights
+        model, sampling = decomposer_model(weights, inputs["decomposer"][0]), vars(weights.decomposer_sampling())
+        self._decomposer = Decomposer.from_pretrained(
+            model, weights.base, weights.vae, device=self.device, dtype=self.dtype, **sampling
+        )
+        self._decomposer.expect(len(inputs), self.settings.compute.compile)
+        self._embedding = Embedding(weights, self.device)
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
-        decomposer, embedding = self._models(jobs[0]["decomposer"])
         seeds = [seed_of(row_key(job)) for job in jobs]
-        views = decomposer.draw(to_tensor(self.stored(tables.SEGMENTS, jobs)), [job["category"] for job in jobs], seeds)
+        views = self._decomposer.draw(
+            to_tensor(self.stored(tables.SEGMENTS, jobs)), [job["category"] for job in jobs], seeds
+        )
         return [
             [{**job, "seed": seed, "image": generated_png(view, recipe_of(job, "garment", seed)), **embedded}]
-            for job, seed, view, embedded in zip(jobs, seeds, views, embedding(views), strict=True)
+            for job, seed, view, embedded in zip(jobs, seeds, views, self._embedding(views), strict=True)
         ]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import polars as pl
 import torch
 
 from bootcomp_models.composer import Composer, Outfit
@@ -10,6 +11,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.keys import seed_of
 from bootcomp_models.provenance import generated_png
+from bootcomp_models.settings import Sampling
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.evaluating.benchmark import project_benchmark, project_cases
 from bootcomp_pipeline.evaluating.judging import Judge
@@ -27,6 +29,7 @@ from bootcomp_pipeline.workers.task import Task
 
 class Composing(Computation):
     table = tables.PEOPLE
+    overlaps = True
 
     def __init__(self, weights: Weights, device: torch.device, encoder: str) -> None:
         super().__init__(weights, device)
@@ -38,8 +41,21 @@ class Composing(Computation):
         weights = self.weights
         sampling = vars(weights.composer_sampling())
         return Composer.from_pretrained(
-            self._encoder, weights.generator, weights.vae, device=self.device, dtype=self.dtype, **sampling
+            self._encoder,
+            weights.generator,
+            weights.vae,
+            device=self.device,
+            dtype=self.dtype,
+            offload=self.settings.compute.offload,
+            **sampling,
         )
+
+    @property
+    def size(self) -> Sampling:
+        return self.settings.composition.sampling
+
+    def expect(self, inputs: pl.DataFrame) -> None:
+        self.composer.expect(len(inputs), self.settings.compute.compile)
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
         size = self.composer.sampling.height, self.composer.sampling.width

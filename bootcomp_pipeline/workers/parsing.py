@@ -61,7 +61,8 @@ class Parsing(Computation):
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
         read = [self._read(job) for job in jobs]
         unlabelled = [photo for job, (photo, _) in zip(jobs, read, strict=True) if job["scheme"] == PARSER]
-        parsed = iter(self._parser(unlabelled) if unlabelled else [])
+        blank = [np.zeros((each.height, each.width), np.uint8) for each in unlabelled]
+        parsed = iter(self._parser(unlabelled) if unlabelled and self.settings.models.parser else blank)
         return [
             [
                 {

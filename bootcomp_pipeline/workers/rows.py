@@ -1,13 +1,15 @@
 """Computes a row-wise stage's pending inputs, shared among the ranks, with one model load for all shards."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
 from accelerate import Accelerator
 from tqdm import tqdm
 
+from bootcomp_models.batching import Shrinking, each_or_error, full_batch, overlapped
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.lineage.stage import row_key
@@ -34,8 +36,8 @@ def compute_rows(accelerator: Accelerator, computation: Computation, inputs: pl.
     committed = time.monotonic()
     bar = tqdm(desc=str(table.name), total=len(inputs), unit="input", disable=not accelerator.is_main_process)
     try:
-        for batch in mine.iter_slices(project.settings.compute.batch_size):
-            for job, result in _results(computation, batch.to_dicts()):
+        for batch in _results(computation, mine) if len(mine) else ():
+            for job, result in batch:
                 lineage = {"key": row_key(job), "recipe": job["recipe"], "input": job["input"]}
                 if isinstance(result, UnreadableImage):
                     outcomes.append({**lineage, "stage": table.name, "outcome": REJECTED, "reason": str(result)})
@@ -54,14 +56,17 @@ def compute_rows(accelerator: Accelerator, computation: Computation, inputs: pl.
         _commit(project.store, table, rows, outcomes)
 
 
-def _results(computation: Computation, jobs: Sequence[Row]) -> Iterator[tuple[Row, list[Row] | UnreadableImage]]:
-    """One bad picture costs its batch a second try, one at a time."""
-    results: Sequence[list[Row] | UnreadableImage]
-    try:
-        results = computation(jobs)
-    except UnreadableImage as error:
-        results = [error] if len(jobs) == 1 else [result for job in jobs for _, result in _results(computation, [job])]
-    return zip(jobs, results, strict=True)
+def _results(computation: Computation, inputs: pl.DataFrame) -> Iterator[list[tuple[Row, list[Row] | UnreadableImage]]]:
+    size, shrinking = computation.size, Shrinking()
+    rows = computation.settings.compute.batch_size or full_batch(computation.device, size.height, size.width)
+
+    def compute(batch: pl.DataFrame) -> list[tuple[Row, list[Row] | UnreadableImage]]:
+        jobs = batch.to_dicts()
+        return [*zip(jobs, each_or_error(partial(shrinking, computation), jobs), strict=True)]
+
+    computation.expect(inputs)
+    batches = inputs.iter_slices(rows)
+    return overlapped(compute, batches) if computation.overlaps else map(compute, batches)
 
 
 def _commit(store: Store, table: Table, *pending: list[dict[str, Any]]) -> None:

@@ -39,10 +39,11 @@ def run(task: Task) -> None:
     training = replace(training, seed=task.arguments["seed"])
     accelerator, weights = start_accelerator(training.mixed_precision), Weights(project)
     objective = _objective(part, weights, accelerator)
+    template = project.settings.decomposition.sampling.product_prompt
     examples = [
         Example(
             target=row["target"],
-            prompt=product_prompt(row["categories"][0]) if part == DECOMPOSER else row["caption"],
+            prompt=product_prompt(row["categories"][0], template) if part == DECOMPOSER else row["caption"],
             references=tuple(zip(row["categories"], row["references"], strict=True)),
         )
         for row in task.inputs.iter_rows(named=True)

@@ -40,7 +40,7 @@ def test_without_references_the_unet_is_the_stock_one(family):
     unet = tiny_models.unet(family)
     latents, step = torch.randn(3, 4, 7, 5), torch.tensor(300)
     text = Text(torch.randn(3, 6, unet.config.cross_attention_dim), torch.randn(3, 32))
-    text.context[0] = 0
+    text = Text.concatenate([text.zeros(1), text[1:]])
     added = {"text_embeds": text.pooled, "time_ids": torch.tensor([[56.0, 40, 0, 0, 56, 40]] * 3)}
     want = unet(latents, step, text.context, added_cond_kwargs=added).sample
     network = Network(unet, 8)

@@ -6,7 +6,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.outfits_file import read_outfits
+from bootcomp_pipeline.applying.outfits_file import read_outfits
 from tests.commands import bootcomp, refusal
 from tests.corpora import product, put
 

@@ -1,0 +1,86 @@
+"""CUDA graphs and compilation, each used only where the job is long enough to earn it back."""
+
+import logging
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from diffusers.models.attention import BasicTransformerBlock
+from diffusers.models.attention_processor import Attention
+from diffusers.models.resnet import ResnetBlock2D
+from torch import Tensor, nn
+
+Predict = Callable[[Tensor, Tensor], Tensor]
+Choice = bool | Literal["auto"]
+
+_LEAST_STEPS = 10  # recording a graph costs about two steps
+_LEAST_OPERATIONS = 150e15  # ten minutes of an H100, against a minute or two of compiling
+_OPERATIONS_PER_WEIGHT_AND_LATENT = 0.15  # in one pass of SDXL
+
+_log = logging.getLogger(__name__)
+
+
+class _Graph:
+    """Records the first step's kernels, and replays them for the others with no Python in between."""
+
+    def __init__(self, predict: Predict) -> None:
+        self._predict = self._step = predict
+        self._is_tried = False
+
+    def __call__(self, latents: Tensor, timestep: Tensor) -> Tensor:
+        if self._is_tried:
+            return self._step(latents, timestep)
+        self._is_tried, eager = True, self._predict(latents, timestep)
+        try:
+            self._step = self._record(latents.clone(), timestep.clone())
+            torch.testing.assert_close(self._step(latents, timestep), eager, rtol=0.02, atol=0.02, equal_nan=True)
+        except (RuntimeError, AssertionError) as error:
+            _log.warning("Sampling without a CUDA graph, which is slower: %s", str(error).partition("\n")[0])
+            self._step = self._predict
+        return eager
+
+    def _record(self, *inputs: Tensor) -> Predict:
+        graph, device = torch.cuda.CUDAGraph(), inputs[0].device
+        # Other threads go on reading and embedding pictures meanwhile.
+        with (
+            torch.cuda.device(device),
+            torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"),
+        ):
+            output = self._predict(*inputs)
+
+        def replay(*arguments: Tensor) -> Tensor:
+            for fixed, argument in zip(inputs, arguments, strict=True):
+                fixed.copy_(argument)
+            graph.replay()
+            return output.clone()  # multistep samplers keep earlier predictions
+
+        return replay
+
+
+def replayed(predict: Predict, device: torch.device, steps: int) -> Predict:
+    return (
+        _Graph(predict)
+        if device.type == "cuda" and steps >= _LEAST_STEPS and not torch.is_autocast_enabled("cuda")
+        else predict
+    )
+
+
+def earns_compilation(unet: nn.Module, device: torch.device, latents: float) -> bool:
+    """`latents` counts the latent pixels of every pass that is to come. On a CPU, compiling gains nothing."""
+    weights = sum(weight.numel() for weight in unet.parameters())
+    return device.type == "cuda" and _OPERATIONS_PER_WEIGHT_AND_LATENT * weights * latents > _LEAST_OPERATIONS
+
+
+def compile_blocks(unet: nn.Module, backend: str | Callable[..., object] = "inductor") -> None:
+    """Compiles the blocks that repeat, so the time goes with their few shapes and not with their number.
+
+    Attention stays outside. Its kernels gain nothing, and it alone sees the garments, so a new count compiles nothing.
+    """
+    config = torch._dynamo.config
+    config.recompile_limit = max(config.recompile_limit, 128)  # each block's shape, at two batch sizes
+    config.suppress_errors = True  # on a machine with no C compiler, run eagerly
+    for module in unet.modules():
+        if isinstance(module, Attention) and "forward" not in vars(module):
+            module.forward = torch.compiler.disable(module.forward)
+        elif isinstance(module, BasicTransformerBlock | ResnetBlock2D):
+            module.compile(backend=backend)

@@ -1,0 +1,1 @@
+"""Using the trained models: dressing people, and taking photos apart."""

@@ -1,0 +1,152 @@
+"""`bootcomp generate`: writes a picture for each outfit, and resumes where an earlier call stopped."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
+from tqdm import tqdm
+
+from bootcomp_models.atomic import written_aside
+from bootcomp_models.checkpoint import ENCODER
+from bootcomp_models.errors import BootCompError, UnreadableImage
+from bootcomp_models.images import fit_image, load_image, png_bytes
+from bootcomp_models.keys import file_key, key_of, seed_of
+from bootcomp_models.outfit import Outfit
+from bootcomp_models.provenance import generated_png, recipe_in
+from bootcomp_models.sheets import captioned, contact_sheet
+from bootcomp_pipeline.applying.outfits_file import NamedOutfit
+from bootcomp_pipeline.applying.setup import Setup, public_name
+
+if TYPE_CHECKING:
+    from bootcomp_models.composer import Composer
+
+_STRENGTHS = {"controlnet": "pose_strength", "ip_adapter": "face_strength", "lora": "lora_strength"}
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    outfit: Outfit
+    recipe: dict[str, Any]
+
+    def is_done(self) -> bool:
+        """Whether the file there was made from this very recipe, at any precision."""
+        found = _recipe_at(self.path)
+        return found == {**self.recipe, "dtype": found.get("dtype")}
+
+
+def _recipe_at(path: Path) -> dict[str, Any]:
+    with suppress(UnreadableImage, ValueError):
+        return recipe_in(path) or {}
+    return {}
+
+
+def _paths(outfit: NamedOutfit, out: Path, images: int) -> list[Path]:
+    return [out / f"{outfit.name}{f'-{number}' * (number > 1)}.png" for number in range(1, images + 1)]
+
+
+def _refuse_to_replace(paths: Sequence[Path], overwrite: bool) -> None:
+    if paths and not overwrite:
+        raise BootCompError(
+            f"{paths[0]} exists already, and was not made with these inputs and settings ({len(paths)} in all).\n"
+            "Choose another --out, or pass --overwrite."
+        )
+
+
+def check_files(outfits: Sequence[NamedOutfit], out: Path, images: int, overwrite: bool) -> dict[Path, str]:
+    """Before any model loads, make sure that every input opens and nothing will be lost. Returns the inputs' keys."""
+    targets = Counter(path for outfit in outfits for path in _paths(outfit, out, images))
+    if twice := [path for path, count in targets.items() if count > 1]:
+        raise BootCompError(f"Two pictures would both be {twice[0]}. Rename the outfit '{twice[0].stem}'.")
+    taken = [path for path in targets if path.exists()]
+    _refuse_to_replace([path for path in taken if not _recipe_at(path)], overwrite)
+    inputs = dict.fromkeys(path for outfit in outfits for path in outfit.files)
+    if clash := {path.resolve() for path in taken} & {path.resolve() for path in inputs}:
+        raise BootCompError(f"{clash.pop()} is one of the inputs, and would be overwritten. Choose another --out.")
+    for path in tqdm(inputs, "checking pictures", delay=2):
+        load_image(path)
+    # A product view that a project drew is known by its key there.
+    return {path: str(_recipe_at(path).get("key") or file_key(path)) for path in inputs}
+
+
+def _models(setup: Setup, needs: Sequence[str]) -> dict[str, Any]:
+    """Their names, and a stamp that tells other weights under the same names."""
+    encoder = (setup.checkpoint.locate([ENCODER]) / ENCODER).resolve().parent  # in a project, named by its key
+    extras = {
+        name: Path(setup.extras.model(name, setup.base).name) for name in [*needs, *["lora"] * bool(setup.extras.lora)]
+    }
+    files = [*setup.checkpoint.files([ENCODER]), *setup.base.files(["unet"]), *extras.values()]
+    return {
+        "encoder": encoder.name if Path(setup.checkpoint.name).is_dir() else setup.checkpoint.name,
+        "generator": public_name(setup.base.name),
+        "vae": setup.vae and public_name(setup.vae.name),
+        **{name: path.name for name, path in extras.items()},
+        **{_STRENGTHS[name]: getattr(setup.extras, _STRENGTHS[name]) for name in extras if name in _STRENGTHS},
+        "weights_stamp": key_of([(path.stat().st_size, int(path.stat().st_mtime)) for path in files]),
+        "sampling": {**setup.sampling.outcome(), "fit": setup.fit},
+    }
+
+
+def plan(
+    setup: Setup, outfits: Sequence[NamedOutfit], keys: Mapping[Path, str], out: Path, images: int, seed: int | None
+) -> Iterator[Job]:
+    models: dict[tuple[str, ...], dict[str, Any]] = {}
+    for named in outfits:
+        own = seed_of(named.name, [(category, keys[path]) for category, path in named.garments], named.prompt)
+        outfit = named.seeded(own if seed is None else seed)
+        if (needs := tuple(outfit.needs)) not in models:
+            models[needs] = _models(setup, needs)
+        recipe = {
+            "kind": "person",
+            "garments": [{"category": name, "file": path.name, "key": keys[path]} for name, path in named.garments],
+            "prompt": outfit.worded(setup.sampling.outfit_prompt),
+            **({"negative_prompt": named.negative_prompt} if named.negative_prompt else {}),
+            **{name: keys[path] for name, path in named.conditions.items()},
+            **models[needs],
+        }
+        for further, path in enumerate(_paths(named, out, images)):
+            yield Job(path, replace(outfit, seed=outfit.seed + further), {**recipe, "seed": outfit.seed + further})
+
+
+def left_to_do(jobs: Sequence[Job], overwrite: bool) -> list[Job]:
+    left = [job for job in jobs if overwrite or not job.is_done()]
+    _refuse_to_replace([job.path for job in left if job.path.exists()], overwrite)
+    return left
+
+
+def _write(path: Path, data: bytes) -> None:
+    with written_aside(path) as aside:
+        aside.write_bytes(data)
+
+
+def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Path, str]:
+    """Returns why some pictures could not be made. They do not stop the others."""
+    from bootcomp_models.batching import each_or_error, full_batch, overlapped
+
+    def draw(batch: Sequence[Job]) -> list[Job]:
+        people = composer([job.outfit for job in batch], setup.fit, **vars(setup.sampling))
+        for job, person in zip(batch, people, strict=True):
+            _write(job.path, generated_png(person, {**job.recipe, "dtype": str(composer.backbone.dtype)}))
+        return [*batch]
+
+    size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
+    ordered = sorted(jobs, key=lambda job: (job.outfit.kind, len(job.outfit.garments)))
+    batches = (ordered[start : start + size] for start in range(0, len(ordered), size))
+    results = (result for batch in overlapped(lambda batch: each_or_error(draw, batch), batches) for result in batch)
+    outcomes = zip(tqdm(results, "generating", len(jobs), unit="picture"), ordered, strict=True)
+    return {job.path: str(result) for result, job in outcomes if isinstance(result, UnreadableImage)}
+
+
+def write_sheet(outfit: NamedOutfit, out: Path, images: int) -> None:
+    """The garments and any other inputs, beside the results."""
+    if not (results := [("generated", path) for path in _paths(outfit, out, images) if path.exists()]):
+        return
+    cells: list[Image.Image] = [
+        captioned(fit_image(load_image(path), 384, 288), name.replace("_", " "))
+        for name, path in (*outfit.garments, *outfit.conditions.items(), *results)
+    ]
+    _write(out / "sheets" / f"{outfit.name}.png", png_bytes(contact_sheet([cells])))

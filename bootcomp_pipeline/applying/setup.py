@@ -1,0 +1,103 @@
+"""The models and settings to generate with: a command's options, over the project's or the checkpoint's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from bootcomp_models.checkpoint import ENCODER, composer_sampling
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.extras import Extras
+from bootcomp_models.hub import Model
+from bootcomp_models.images import Fit
+from bootcomp_models.settings import ComposerSampling
+from bootcomp_pipeline.project import NotAProject, Project
+from bootcomp_pipeline.settings import Compute
+from bootcomp_pipeline.startup import importing
+from bootcomp_pipeline.weights import Weights
+
+if TYPE_CHECKING:
+    from bootcomp_models.composer import Composer
+
+Settings = TypeVar("Settings")
+
+
+@dataclass(frozen=True)
+class Setup:
+    checkpoint: Model
+    base: Model
+    vae: Model | None
+    sampling: ComposerSampling
+    extras: Extras = field(default_factory=Extras)
+    compute: Compute = field(default_factory=Compute)
+    fit: Fit = "pad"
+
+    def load(self) -> "Composer":
+        self.base.locate(["unet"])  # a wrong name should not cost the seconds that torch takes to import
+        with importing():
+            import torch
+
+            from bootcomp_models.composer import Composer
+            from bootcomp_models.loading import hide_loading_bars
+
+        hide_loading_bars()
+        device = {"dtype": getattr(torch, self.compute.dtype, None), "offload": self.compute.offload}
+        settings = {**device, **vars(self.sampling), **vars(self.extras)}
+        return Composer.from_pretrained(self.checkpoint, self.base, self.vae, **settings)
+
+
+def overridden(settings: Settings, options: Mapping[str, Any]) -> Settings:
+    """A dataclass, with those of the options that are its fields and are not None."""
+    names = [each.name for each in fields(settings)]  # type: ignore[arg-type]
+    try:
+        return replace(settings, **{name: options[name] for name in names if options.get(name) is not None})  # type: ignore[type-var]
+    except ValueError as error:
+        raise BootCompError(f"{str(error).capitalize()}.") from None
+
+
+def open_project() -> Project:
+    try:
+        return Project.open()
+    except NotAProject as error:
+        cure = "Outside a project, give both --checkpoint and --base."
+        raise BootCompError(f"{str(error).splitlines()[0]}\n{cure}") from None
+
+
+def project_setup(project: Project, checkpoint: Model | None = None) -> Setup:
+    weights, settings = Weights(project), project.settings
+    trained = project.checkpoint if (project.checkpoint / ENCODER).exists() else None
+    chosen = checkpoint or (Model(str(trained), "composition_encoder") if trained else weights.named("models.encoder"))
+    if chosen is None:
+        raise BootCompError(
+            "The project has no encoder yet.\n"
+            "Run `bootcomp run --until composition_encoder` first, or name a checkpoint with --checkpoint."
+        )
+    own = composer_sampling(chosen)
+    sampling = own if checkpoint else settings.composition.sampling.trained_as(own)
+    names = [name for name, value in vars(settings.extras).items() if value and isinstance(value, str)]
+    models = {name: weights.model(f"extras.{name}").name for name in names}
+    if parser := weights.named("extras.parser") or weights.named("models.parser"):
+        models["parser"] = parser.name
+    extras = overridden(settings.extras, models)
+    return Setup(chosen, weights.generator, weights.vae, sampling, extras, settings.compute, settings.corpus.fit)
+
+
+def set_up(options: Mapping[str, Any]) -> Setup:
+    """`options` are named after the fields of `Setup`, `ComposerSampling`, `Extras` and `Compute`."""
+    named = {name: Model(options[name], f"--{name}") for name in ("checkpoint", "base", "vae") if options.get(name)}
+    if "checkpoint" in named and "base" in named:
+        setup = Setup(named["checkpoint"], named["base"], None, composer_sampling(named["checkpoint"]))
+    else:
+        setup = project_setup(open_project(), named.get("checkpoint"))
+    compute = {name: options[name] for name in Compute.model_fields if options.get(name) is not None}
+    parts = {
+        "sampling": overridden(setup.sampling, options),
+        "extras": overridden(setup.extras, options),
+        "compute": setup.compute.model_copy(update=compute),
+    }
+    return overridden(setup, {**options, **named, **parts})
+
+
+def public_name(name: str) -> str:
+    """A picture travels, so its recipe names no folders of this machine."""
+    return Path(name).resolve().name if Path(name).exists() else name

@@ -1,0 +1,144 @@
+"""The tab that dresses a person."""
+
+from dataclasses import replace
+from typing import Any
+
+import gradio as gr
+
+from bootcomp_models.categories import PANTS, SHOES, UPPER
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.samplers import SAMPLERS
+from bootcomp_pipeline.applying import generating
+from bootcomp_pipeline.applying.outfits_file import NamedOutfit
+from bootcomp_pipeline.applying.setup import overridden
+from bootcomp_pipeline.lineage.sets import load_set
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.studio.parts import MODELS, plainly, required, upload
+from bootcomp_pipeline.studio.workshop import Workshop
+
+_SLOTS = 5
+_CONDITIONS = {"person": "Try on this person", "pose": "Take this pose", "face": "Use this face"}
+_EXAMPLES = ("An outfit", "A try-on", "A pose")
+
+
+class Dressing:
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop, settings = workshop, workshop.project.settings
+        known, sampling = [*settings.categories.spellings], settings.composition.sampling
+        firsts = [*dict.fromkeys([*(name for name in (UPPER, PANTS, SHOES) if name in known), *known])] * _SLOTS
+        self.pictures, self.categories = list[gr.Image](), list[gr.Dropdown]()
+        with gr.Row():
+            with gr.Column(scale=2):
+                examples = gr.Row()
+                with gr.Row(elem_id="garments"):
+                    for slot in range(_SLOTS):
+                        with gr.Column(min_width=130):
+                            self.pictures.append(upload(f"Garment {slot + 1}"))
+                            self.categories.append(
+                                gr.Dropdown(
+                                    known,
+                                    value=firsts[slot],
+                                    label=f"Category {slot + 1}",
+                                    container=False,
+                                    min_width=130,
+                                )
+                            )
+                prompt = gr.Textbox(
+                    label="Prompt", placeholder="By default, a model wearing these categories", max_length=2000
+                )
+                with gr.Accordion("Try-on, pose and face", open=False) as more, gr.Row(elem_id="conditions"):
+                    conditions = [*map(upload, _CONDITIONS.values())]
+                with gr.Accordion("Settings", open=False):
+                    negative = gr.Textbox(label="Negative prompt", max_length=2000)
+                    with gr.Row():
+                        self._settings: dict[str, gr.Component] = {
+                            "text_scale": gr.Slider(
+                                0,
+                                max(12, sampling.text_scale),
+                                sampling.text_scale,
+                                step=0.1,
+                                label="Follow the prompt",
+                            ),
+                            "garment_scale": gr.Slider(
+                                0,
+                                max(12, sampling.garment_scale),
+                                sampling.garment_scale,
+                                step=0.1,
+                                label="Follow the garments",
+                            ),
+                            "steps": gr.Slider(1, max(100, sampling.steps), sampling.steps, step=1, label="Steps"),
+                        }
+                    with gr.Row():
+                        self._settings["sampler"] = gr.Dropdown(
+                            sorted({*SAMPLERS, sampling.sampler}), value=sampling.sampler, label="Sampler"
+                        )
+                        images, seed = (
+                            gr.Slider(1, 8, 1, step=1, label="Pictures"),
+                            gr.Number(0, label="Seed", precision=0, minimum=0, maximum=2**53),
+                        )
+                button = gr.Button("Dress", variant="primary", size="lg")
+            with gr.Column(scale=1):
+                results = gr.Gallery(
+                    label="Generated",
+                    preview=True,
+                    object_fit="contain",
+                    height=520,
+                    elem_id="people",
+                    interactive=False,
+                )
+        inputs = [
+            prompt,
+            negative,
+            images,
+            seed,
+            *self.pictures,
+            *self.categories,
+            *conditions,
+            *self._settings.values(),
+        ]
+        button.click(plainly(self._dress), inputs, results, concurrency_id=MODELS)
+        conditions[0].change(
+            lambda path: gr.Accordion(open=True) if path else gr.skip(), conditions[0], more, show_progress="hidden"
+        )
+        with examples:
+            self._add_examples(prompt, conditions[:2])
+
+    def _dress(self, prompt: str, negative: str, images: int, seed: int | None, *rest: Any) -> list[str]:
+        pictures, categories, rest = rest[:_SLOTS], rest[_SLOTS : 2 * _SLOTS], rest[2 * _SLOTS :]
+        if not (
+            garments := [(name, required(path, "")) for name, path in zip(categories, pictures, strict=True) if path]
+        ):
+            raise BootCompError("Add a garment first.")
+        conditions = {name: required(path, "") for name, path in zip(_CONDITIONS, rest, strict=False) if path}
+        workshop, options = self._workshop, dict(zip(self._settings, rest[len(_CONDITIONS) :], strict=True))
+        setup = replace(workshop.setup, sampling=overridden(workshop.setup.sampling, options))
+        outfits, out = (
+            [NamedOutfit("person", garments, prompt or None, negative or "", conditions)],
+            workshop.new_folder(),
+        )
+        jobs = [
+            *generating.plan(setup, outfits, generating.check_files(outfits, out, images, False), out, images, seed)
+        ]
+        for why in generating.generate(setup, workshop.composer, jobs).values():
+            raise BootCompError(why)
+        return [str(job.path) for job in jobs]
+
+    def _add_examples(self, prompt: gr.Textbox, conditions: list[gr.Image]) -> None:
+        """From the eval set and the test photos."""
+        store, file_of = self._workshop.project.store, self._workshop.file_of
+        outfits = load_set(store, tables.OUTFITS, store.head("eval_set") or "").head(len(_EXAMPLES)).to_dicts()
+        photos = store.read(tables.PHOTOS).filter(split=tables.TEST).sort("key").head(len(_EXAMPLES)).to_dicts()
+        if not (outfits and photos):
+            return
+        count, rows = min(_SLOTS, len(outfits[0]["references"])), []
+        for index, (outfit, photo) in enumerate(zip(outfits, photos, strict=False)):
+            people = [file_of(photo["key"]) if index == place else None for place in (1, 2)]
+            rows.append(
+                [*map(file_of, outfit["references"][:count]), *outfit["categories"][:count], *people, outfit["prompt"]]
+            )
+        gr.Examples(
+            rows,
+            [*self.pictures[:count], *self.categories[:count], *conditions, prompt],
+            example_labels=[*_EXAMPLES[: len(rows)]],
+            elem_id="outfit-examples",
+        )

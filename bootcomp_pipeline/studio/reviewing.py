@@ -1,0 +1,123 @@
+"""The tab that shows what a tau keeps, and starts it."""
+
+import html
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gradio as gr
+import polars as pl
+from PIL import Image
+
+from bootcomp_models.sheets import contact_sheet
+from bootcomp_pipeline.lineage import filtering
+from bootcomp_pipeline.lineage.garments import Scores
+from bootcomp_pipeline.pictures import Pictures
+from bootcomp_pipeline.project import VARIABLE
+from bootcomp_pipeline.report.page import histogram_svg
+from bootcomp_pipeline.store.store import NotMade
+from bootcomp_pipeline.studio.parts import plainly
+from bootcomp_pipeline.studio.workshop import Workshop
+from bootcomp_pipeline.taus import NO_FILTERING, tau_key
+from bootcomp_pipeline.weights import Weights
+
+_PAIRS = 6  # on each side of tau
+
+Shown = list[tuple[Image.Image, str]]
+
+
+class Reviewing:
+    def __init__(self, workshop: Workshop, tab: gr.Tab) -> None:
+        self._workshop, self._project = workshop, workshop.project
+        self._runs: dict[str, subprocess.Popen[bytes]] = {}
+        with gr.Row():
+            with gr.Column(scale=1):
+                tau = gr.Slider(
+                    0.005,
+                    1,
+                    self._project.settings.tau,
+                    step=0.005,
+                    label="Tau",
+                    info=f"By {self._project.settings.scorer.name}. 1 keeps every photo.",
+                )
+                start = gr.Button("Train and evaluate at this tau", variant="primary", size="lg")
+                runs = gr.HTML(elem_id="runs")
+            summary = gr.HTML(elem_id="kept")
+        with gr.Row():
+            sides = [
+                gr.Gallery(
+                    label=label, columns=3, object_fit="contain", allow_preview=False, elem_id=name, interactive=False
+                )
+                for name, label in (("passing", "Only just kept: worn, and drawn"), ("failing", "Only just dropped"))
+            ]
+        gr.on(
+            [tab.select, tau.change],
+            plainly(self._review),
+            tau,
+            [summary, *sides],
+            trigger_mode="always_last",
+            show_progress="hidden",
+        )
+        start.click(plainly(self._start), tau, runs)
+        gr.Timer(3).tick(self._progress, None, runs, show_progress="hidden")
+
+    def _worst_garments(self) -> pl.DataFrame:
+        """Each training photo's, nearest first."""
+        judged = filtering.verdicts(Scores(Weights(self._project)), tau_key(NO_FILTERING))
+        place = pl.col("distances").list.arg_max()
+        garments = (pl.col(name).list.get(place) for name in ("segments", "references", "categories"))
+        return judged.select("worst", *garments).sort("worst", nulls_last=True)
+
+    def _pairs(self, rows: pl.DataFrame) -> Shown:
+        pictures = Pictures(self._project)
+        pictures.locations = {}  # these are all in the store, so the sources need not be listed
+        worn, drawn = (pictures.originals(rows[name].to_list()) for name in ("segments", "references"))
+        captions = [f"{category}, {distance:.3f}" for category, distance in rows.select("categories", "worst").rows()]
+        return [(contact_sheet([pair]), caption) for *pair, caption in zip(worn, drawn, captions, strict=True)]
+
+    def _review(self, tau: float) -> tuple[str, Shown, Shown]:
+        tau_key(tau)
+        try:
+            photos = self._workshop.kept("worst garments", self._worst_garments, self._workshop.library)
+        except NotMade as error:
+            return f"<p>{html.escape(str(error))}</p>", [], []
+        passes, scored = filtering.passes(tau), photos.drop_nulls("worst")
+        kept, chances = scored.filter(passes), self._project.settings.decomposition.second_chances
+        count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{', before second chances' * bool(chances)}"
+        chart = histogram_svg(scored["worst"], tau) if len(scored) else ""
+        return (
+            f"<h2>{count}</h2>{chart}",
+            self._pairs(kept.tail(_PAIRS).reverse()),
+            self._pairs(scored.filter(~passes).head(_PAIRS)),
+        )
+
+    def _log(self, key: str) -> Path:
+        return self._project.data / "logs" / f"tau-{key}.log"
+
+    def _start(self, tau: float) -> str:
+        """As `bootcomp run --tau`, which outlives the studio."""
+        if (key := tau_key(tau)) not in self._runs or self._runs[key].poll() is not None:
+            self._log(key).parent.mkdir(exist_ok=True)
+            command, variables = (
+                [sys.executable, "-m", "bootcomp_pipeline", "run", "--tau", key],
+                {VARIABLE: str(self._project.root)},
+            )
+            with self._log(key).open("wb") as log:
+                self._runs[key] = subprocess.Popen(
+                    command,
+                    env=os.environ | variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+        return self._progress()
+
+    def _progress(self) -> str:
+        lines = []
+        for key, run in [*self._runs.items()]:
+            state = {None: "is running", 0: "is done"}.get(run.poll(), "failed")
+            said = self._log(key).read_text(encoding="utf-8", errors="replace").splitlines()[-2 if run.poll() else -1 :]
+            lines.append(f"<p><b>Tau {key} {state}.</b> <small>{html.escape(' '.join(said))}</small></p>")
+        return "".join(lines)

@@ -1,0 +1,63 @@
+"""The tab that finds garments, and sends one to be worn."""
+
+from typing import Any
+
+import gradio as gr
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.studio.dressing import Dressing
+from bootcomp_pipeline.studio.parts import MODELS, plainly, required, upload
+from bootcomp_pipeline.studio.workshop import Workshop
+
+_HITS, _EXAMPLES = 12, 6
+_ANY = "any"
+
+Hit = dict[str, Any]
+
+
+def add_searching(workshop: Workshop, dressing: Dressing, tabs: gr.Tabs) -> None:
+    def search(path: str | None, kind: str, category: str) -> tuple[list[tuple[str, str]], list[Hit], None]:
+        filters = {"kind": kind, "category": None if category == _ANY else category}
+        if not (hits := workshop.library.search(required(path, "a picture"), limit=_HITS, **filters).to_dicts()):
+            raise BootCompError("No garment matches.")
+        return (
+            [(workshop.file_of(hit["key"]), f"{hit['category']}, {hit['similarity']:.2f}") for hit in hits],
+            hits,
+            None,
+        )
+
+    def choose(event: gr.SelectData) -> int:
+        return event.index
+
+    def wear(hits: list[Hit], index: int | None, *slots: str | None) -> dict[Any, Any]:
+        """It takes the slot of its category, or else the first empty one."""
+        if index is None or not 0 <= index < len(hits):
+            raise BootCompError("Search, and click one of the hits first.")
+        hit, pictures, categories = hits[index], slots[: len(slots) // 2], slots[len(slots) // 2 :]
+        slot = min(range(len(pictures)), key=lambda n: (categories[n] != hit["category"], bool(pictures[n])))
+        worn = {dressing.pictures[slot]: workshop.file_of(hit["key"]), dressing.categories[slot]: hit["category"]}
+        return {**worn, tabs: gr.Tabs(selected="dress")}
+
+    hits, chosen, slots = gr.State([]), gr.State(None), [*dressing.pictures, *dressing.categories]
+    with gr.Row():
+        with gr.Column(scale=1, elem_id="query"):
+            query = upload("Find garments like this", height=280)
+            kind = gr.Radio(["all", "generated", "real"], value="all", label="Among")
+            category = gr.Dropdown([_ANY, *workshop.project.settings.categories.spellings], label="Category")
+            button = gr.Button("Search", variant="primary", size="lg")
+            if keys := workshop.project.store.read(tables.PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
+                gr.Examples([*map(workshop.file_of, keys)], query, elem_id="query-examples")
+        with gr.Column(scale=2):
+            gallery = gr.Gallery(
+                label="Nearest first",
+                columns=4,
+                object_fit="contain",
+                allow_preview=False,
+                elem_id="hits",
+                interactive=False,
+            )
+            wearing = gr.Button("Wear the chosen one", size="lg")
+    button.click(plainly(search), [query, kind, category], [gallery, hits, chosen], concurrency_id=MODELS)
+    gallery.select(choose, None, chosen, show_progress="hidden")
+    wearing.click(plainly(wear), [hits, chosen, *slots], [*slots, tabs], show_progress="hidden")

@@ -1,0 +1,61 @@
+"""What every visitor shares: the models, loaded once, and the project's rows. Nothing here belongs to one visitor."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import mkdtemp
+from threading import RLock
+from typing import Any, TypeVar
+
+from bootcomp_models.composer import Composer
+from bootcomp_models.images import png_bytes
+from bootcomp_pipeline.applying.decomposing import Dismantler
+from bootcomp_pipeline.applying.setup import Setup, project_setup
+from bootcomp_pipeline.inspecting.library import Library
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.weights import Weights
+
+Kept = TypeVar("Kept")
+
+
+class Workshop:
+    def __init__(self, project: Project, scratch: Path) -> None:
+        self.project, self._scratch = project, scratch
+        self._kept: dict[str, tuple[object, Any]] = {}
+        self._lock = RLock()
+
+    def kept(self, name: str, make: Callable[[], Kept], version: object = None) -> Kept:
+        """Made once, and again if the version changes."""
+        with self._lock:
+            if name not in self._kept or self._kept[name][0] != version:
+                self._kept[name] = version, make()
+            return self._kept[name][1]
+
+    @property
+    def setup(self) -> Setup:
+        return self.kept("setup", lambda: project_setup(self.project))
+
+    @property
+    def composer(self) -> Composer:
+        return self.kept("composer", self.setup.load)
+
+    @property
+    def dismantler(self) -> Dismantler:
+        return self.kept("dismantler", lambda: Dismantler(Weights(self.project), {}))
+
+    @property
+    def library(self) -> Library:
+        """As of the last run."""
+        handles = map(self.project.store.open, (tables.PHOTOS, tables.GARMENTS, tables.SCORES))
+        versions = [None if handle is None else handle.version for handle in handles]
+        return self.kept("library", lambda: Library(self.project.root), versions)
+
+    def new_folder(self) -> Path:
+        """For one request's files. All of them go when the studio stops."""
+        return Path(mkdtemp(dir=self._scratch))
+
+    def file_of(self, key: str) -> str:
+        """One of the project's pictures, as a file."""
+        (image := self.library.image(key)).thumbnail((1024, 1024))
+        (path := self.new_folder() / f"{key[:12]}.png").write_bytes(png_bytes(image))
+        return str(path)

@@ -1,0 +1,122 @@
+"""`generate` in batches, `decompose`, and a domain other than fashion."""
+
+import json
+from random import Random
+
+import numpy as np
+import pytest
+import tomlkit
+from PIL import Image
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.provenance import recipe_in
+from bootcomp_models.world.cast import random_person, resident
+from bootcomp_models.world.drawing import draw_person
+from bootcomp_pipeline.store.tables import TRAINING_SETS
+from tests.corpora import person, product, put
+from tests.shops import Shop, workers_in_process
+
+
+def test_a_batch_resumes_survives_a_bad_photo_and_never_replaces_other_work(shop, tmp_path):
+    for name, picture in {
+        "top": product("a"),
+        "anna": person("a"),
+        "wall": Image.new("RGB", (90, 90), "white"),
+    }.items():
+        put(tmp_path / f"{name}.png", picture)
+    outfits = {
+        "plain": {"top": "top.png"},
+        "bad": {"top": "top.png", "@person": "wall.png"},
+        "worn": {"top": "top.png", "@person": "anna.png", "@pose": "anna.png", "@negative_prompt": "hat"},
+    }
+    out, file = tmp_path / "out", put(tmp_path / "outfits.json", json.dumps(outfits))
+    command = ["generate", f"--outfits={file}", f"--out={out}", "--images=2", "--sampler=euler", "--sheet"]
+    with pytest.raises(BootCompError, match=r"2 of 6 could not be made.*nobody was found"):
+        shop.command(*command)
+    made = {path.name: path.stat().st_mtime_ns for path in out.glob("*.png")}
+    assert sorted(made) == ["plain-2.png", "plain.png", "worn-2.png", "worn.png"]
+    assert recipe_in(out / "worn-2.png")["seed"] == recipe_in(out / "worn.png")["seed"] + 1
+    assert recipe_in(out / "worn.png")["controlnet"] == "controlnet"
+    assert Image.open(out / "sheets/worn.png").width == 5 * 288
+
+    put(tmp_path / "wall.png", person("b"))
+    assert "Kept 4" in shop.command(*command)
+    assert made.items() < {path.name: path.stat().st_mtime_ns for path in out.glob("*.png")}.items()
+    with pytest.raises(BootCompError, match="--overwrite"):
+        shop.command(*command, "--text-scale=5")
+    put(file, json.dumps({"a": outfits["plain"], "a-2": outfits["plain"]}))
+    with pytest.raises(BootCompError, match="Rename the outfit 'a-2'"):
+        shop.command(*command)
+
+
+def test_decompose_needs_no_project_and_gives_the_pipelines_segments(shop, tmp_path):
+    photos = [
+        shop.photo("p0"),
+        put(tmp_path / "broken.jpg", "?"),
+        put(tmp_path / "wall.png", Image.new("RGB", (90, 90), "white")),
+    ]
+    models = [f"--checkpoint={shop.root / 'data/checkpoint'}", "--base=builtin:backbone"]
+    good, broken, wall = json.loads(
+        Shop(tmp_path).command("decompose", *photos, *models, f"--out={tmp_path / 'out'}", "--json")
+    )
+    assert "not a JPEG" in broken["rejected"]
+    assert "nobody" in wall["rejected"]
+    assert not (tmp_path / "data").exists()
+    library = shop.library
+    segments = library.segments().filter(photo=library.trace(photos[0])["made from"]["key"])
+    assert {part["category"] for part in good["parts"]} == set(segments["category"])
+    for part in good["parts"]:
+        stored = library.image(segments.filter(category=part["category"])["key"][0])
+        assert Image.open(tmp_path / "out/p0" / part["segment"]).tobytes() == stored.tobytes()
+    views = [view for part in good["parts"] for view in part["views"]]
+    assert views
+    assert all(0 < view["distance"] < 2 and recipe_in(tmp_path / "out/p0" / view["file"]) for view in views)
+    with pytest.raises(BootCompError, match="exists already"):
+        shop.command("decompose", photos[0], f"--out={tmp_path / 'out'}")
+
+
+def test_masked_views_of_objects_train_a_decomposer_that_draws_new_views(shop, tmp_path):
+    def view(folder, name, subject):
+        drawing = draw_person(
+            random_person(Random(f"{folder}/{name}".removeprefix(str(tmp_path))), resident(subject).outfit)
+        )
+        put(folder / f"images/{name}.png", drawing.image)
+        put(folder / f"masks/{name}.png.png", Image.fromarray(drawing.labels > 0))
+
+    for number in range(4):
+        for name in "abc":
+            view(tmp_path / f"views/doll/{number}", name, str(number))
+    view(tmp_path / "scenes", "shelf", "new")
+    put(
+        tmp_path / "scenes/list.csv",
+        "person,mask,category,caption,split\nimages/shelf.png,masks/shelf.png.png,Dolls,A shelf,train",
+    )
+    settings = tomlkit.loads((shop.root / "bootcomp.toml").read_text()).unwrap()
+    settings |= {
+        "sources": [str(tmp_path / "views"), str(tmp_path / "scenes")],
+        "categories": {"spellings": {"doll": []}},
+    }
+    toys = Shop(put(tmp_path / "toys/bootcomp.toml", tomlkit.dumps(settings)).parent)
+    toys.set('models.parser=""', "decomposition.sampling.product_prompt=Another view of a {category}")
+    with workers_in_process():
+        assert toys.run("filtered_multi_garment_set")["single_pair_corpus"] == 12
+        toys.run("eval_set")
+    library, model = toys.library, toys.project.store.head("decomposition_model")
+    examples = toys.project.store.read(TRAINING_SETS).filter(
+        set=library.trace(model)["made from"]["training_set"]["key"]
+    )
+    assert set(examples["target"]) == set(examples["references"].explode()) <= set(library.segments()["key"])
+    assert all(row["target"] != row["references"][0] for row in examples.to_dicts())
+    assert library.trace(model)["made from"]["product_prompt"] == "Another view of a {category}"
+    assert library.trace(tmp_path / "scenes/images/shelf.png")["made from"]["key"] in library.filtered()["photo"]
+
+    options = [
+        f"--mask={tmp_path / 'scenes/masks/shelf.png.png'}",
+        "--category=doll",
+        "--views=3",
+        f"--out={tmp_path / 'out'}",
+    ]
+    toys.command("decompose", tmp_path / "scenes/images/shelf.png", *options)
+    views = [tmp_path / f"out/shelf/doll{suffix}.png" for suffix in ("", "-2", "-3")]
+    assert len({np.asarray(Image.open(path)).tobytes() for path in views}) == 3
+    assert recipe_in(views[0])["sampling"]["product_prompt"] == "Another view of a {category}"
