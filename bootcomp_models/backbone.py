@@ -54,10 +54,15 @@ class Backbone:
         # SDXL's own VAE overflows in float16, and says so in its config.
         if not (dtype == torch.float16 and autoencoder.config.force_upcast):
             torch.nn.Module.to(autoencoder, dtype)
-        if device.type == "cpu":
-            autoencoder.to(memory_format=torch.channels_last)
         text = TextEncoder(tokenizers, encoders)
-        return cls(base, autoencoder, visit(text, device) if offload else text, schedule, device, dtype, offload)
+        return cls(
+            base, cls.arranged(autoencoder), visit(text, device) if offload else text, schedule, device, dtype, offload
+        )
+
+    @staticmethod
+    def arranged(vae: Any) -> Any:
+        """In the memory layout that its device convolves fastest."""
+        return vae.to(memory_format=torch.channels_last) if vae.device.type == "cpu" else vae
 
     @property
     def pixels_per_latent(self) -> int:

@@ -13,7 +13,7 @@ from bootcomp_models.errors import BootCompError, UnreadableImage
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PIXELS_AT_ONCE = {"cuda": 3_600_000, "cpu": 200_000}  # enough to fill the device
+_PIXELS_AT_ONCE = {"cuda": 3_600_000, "cpu": 900_000}  # enough to fill the device
 
 
 def full_batch(device: torch.device, height: int, width: int) -> int:

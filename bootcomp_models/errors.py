@@ -9,6 +9,11 @@ class UnreadableImage(BootCompError):
     """One picture cannot be used. A pipeline stage records this as a rejection and goes on."""
 
 
+class Stopped(BootCompError):
+    def __init__(self, kept: str = "Finished work is kept") -> None:
+        super().__init__(f"Stopped by SIGTERM. {kept}, so running again continues from there.")
+
+
 class NobodyFound(UnreadableImage):
     def __init__(self) -> None:
         super().__init__("nobody was found in the photo")

@@ -16,9 +16,13 @@ def bytes_key(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:_HEX_DIGITS]
 
 
-def file_key(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_HEX_DIGITS]
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_key(path: Path) -> str:
+    return file_digest(path)[:_HEX_DIGITS]
 
 
 def seed_of(*parts: object) -> int:

@@ -171,8 +171,10 @@ class Network(nn.Module):
                 module.requires_grad_(False)
         block.norm1.requires_grad_(True)
 
-    def checkpoint_gradients(self) -> None:
-        self.unet.enable_gradient_checkpointing(_checkpoint_with_wiring)
+    def checkpoint_gradients(self, enabled: bool = True) -> None:
+        self.unet.enable_gradient_checkpointing(
+            _checkpoint_with_wiring
+        ) if enabled else self.unet.disable_gradient_checkpointing()
 
 
 def _checkpoint_with_wiring(block: nn.Module, *arguments: object) -> Any:

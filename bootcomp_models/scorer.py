@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from bootcomp_models.embedding import Embedder, cosine_distance
+from bootcomp_models.errors import NonFiniteImage
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,9 @@ class Scorer:
 
     def __call__(self, worn: Sequence[Image.Image], products: Sequence[Image.Image]) -> list[float]:
         """Pair by pair, from 0 to 2."""
-        return self.distance(*self.embed([*worn, *products]).chunk(2)).clamp(0, 2).tolist()
+        if not (distances := self.distance(*self.embed([*worn, *products]).chunk(2))).isfinite().all():
+            raise NonFiniteImage("the scorer gave a non-finite distance")
+        return distances.clamp(0, 2).tolist()
 
     def table(self, worn: Sequence[Image.Image], products: Sequence[Image.Image]) -> Tensor:
         """Every pairing, as [worn, products]."""

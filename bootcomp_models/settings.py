@@ -113,7 +113,10 @@ class Training(Checked):
     seed: int = 0
     micro_batch_size: int = 2
     """Samples on one device at a time; gradients accumulate up to batch_size."""
-    gradient_checkpointing: bool = True
+    gradient_checkpointing: bool | Literal["auto"] = "auto"
+    """auto recomputes activations only if a trial runs out of memory. If that is not enough, the micro-batch halves."""
+    sharding: Literal["auto", "none", "devices", "host"] = "auto"
+    """Where FSDP keeps weights, gradients and Adam's state. auto is the first of the others that fits."""
     checkpoint_every: int = 1000
     """Steps between the checkpoints that an interrupted training resumes from."""
     preview_every: int = 1000
@@ -128,7 +131,7 @@ class Training(Checked):
 
     def outcome(self) -> dict[str, object]:
         """The settings that affect the trained weights by more than rounding."""
-        logistics = ("micro_batch_size", "gradient_checkpointing", "checkpoint_every", "preview_every")
+        logistics = ("micro_batch_size", "gradient_checkpointing", "sharding", "checkpoint_every", "preview_every")
         return {name: value for name, value in vars(self).items() if name not in logistics}
 
     def learning_rate_at(self, step: int) -> float:

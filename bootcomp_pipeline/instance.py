@@ -42,7 +42,7 @@ def _home_of(instance: dg.DagsterInstance) -> str:
     return key_of(os.path.realpath(instance.root_directory))
 
 
-def _fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
+def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
     """A run whose process was killed would hold the device pool's slot for ever, as would a copied project's."""
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
         if owner := run.tags.get(_OWNER_TAG):
@@ -56,7 +56,7 @@ def _fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
 def wait_for_devices(instance: dg.DagsterInstance, say: Callable[[str], None]) -> None:
     """Dagster would wait too, but at a full core, and for ever if the holder died meanwhile."""
     for turn in count():
-        _fail_abandoned_runs(instance)
+        fail_abandoned_runs(instance)
         pool = instance.event_log_storage.get_concurrency_info(POOL)
         if not pool.slot_count or pool.active_slot_count < pool.slot_count:
             return
@@ -70,7 +70,7 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     """With the project's tau among its partitions."""
     ensure_dagster_files(project)
     with dg.DagsterInstance.from_config(str(project.dagster_home)) as instance:
-        _fail_abandoned_runs(instance)
+        fail_abandoned_runs(instance)
         tidy_taus(instance, project, lambda _: None)
         yield instance
 
@@ -85,7 +85,7 @@ def shard_range_tags(project: Project, asset: str) -> dict[str, str]:
 
 def unfinished_work(instance: dg.DagsterInstance) -> str | None:
     """What a sensor, or a command that deletes, must wait for."""
-    _fail_abandoned_runs(instance)
+    fail_abandoned_runs(instance)
     states = dg.DagsterRunStatus
     unfinished = [states.QUEUED, states.STARTING, states.STARTED, states.CANCELING]
     runs = instance.get_runs(dg.RunsFilter(statuses=unfinished), limit=1)

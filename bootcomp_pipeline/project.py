@@ -1,12 +1,16 @@
 """A project: a folder with settings, a Dagster home and data."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from bootcomp_models.atomic import written_aside
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
 from bootcomp_pipeline.settings import Settings
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
     from bootcomp_pipeline.store.store import Store
 
 VARIABLE = "BOOTCOMP_PROJECT"
+BROKER, POSTGRES = "BOOTCOMP_BROKER", "BOOTCOMP_POSTGRES"  # URLs hold passwords, so they are not settings
+FORMAT, FORMAT_FILE = 1, "format.json"
 
 
 class NotAProject(BootCompError):
@@ -40,6 +46,12 @@ class Project:
                 f"{root} is not a project: it has no {settings_file.NAME}.\n"
                 f"Change to a project's folder, set {VARIABLE}, or make one with `bootcomp init`."
             )
+        if (marker := root / "data" / FORMAT_FILE).exists() and (
+            found := json.loads(marker.read_bytes())["format"]
+        ) > FORMAT:
+            raise BootCompError(
+                f"{marker.parent} has format {found}, but this release reads up to {FORMAT}. Upgrade BootComp."
+            )
         return cls(root, settings_file.read_settings(root / settings_file.NAME))
 
     @classmethod
@@ -57,6 +69,9 @@ class Project:
     def store(self) -> "Store":
         from bootcomp_pipeline.store.store import Store  # LanceDB takes a second to import
 
+        if not (marker := self.data / FORMAT_FILE).exists():
+            with written_aside(marker) as aside:
+                aside.write_text(json.dumps({"format": FORMAT}))
         return Store(self.data)
 
     @property
@@ -65,7 +80,18 @@ class Project:
 
     @property
     def dagster_home(self) -> Path:
-        return self.root / "dagster_home"
+        """A cluster keeps Dagster's history in PostgreSQL, and so has a home of its own."""
+        return self.root / "dagster_home" / ("cluster" if os.environ.get(BROKER) else "")
+
+    @contextmanager
+    def task_folder(self, *, shared: bool) -> Iterator[Path]:
+        """For what passes to a worker. Other machines see only what is in the project."""
+        if shared:
+            (self.data / "tasks").mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(
+            prefix="bootcomp-", dir=self.data / "tasks" if shared else None, ignore_cleanup_errors=True
+        ) as name:
+            yield Path(name)
 
     @property
     def checkpoint(self) -> Path:

@@ -1,28 +1,39 @@
 """Makes a project, and makes the changes to its settings that have commands."""
 
+import os
 import shlex
-import shutil
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
+from bootcomp_models.atomic import written_aside
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project import BROKER, POSTGRES, Project
 from bootcomp_pipeline.sources.reading import read_source
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_POSTGRES_STORAGE = f"\nstorage:\n  postgres:\n    postgres_url:\n      env: {POSTGRES}\n"
 
 
 def ensure_dagster_files(project: Project) -> None:
     """Without its dagster.yaml, Dagster would send telemetry and let GPU steps overlap."""
-    project.dagster_home.mkdir(exist_ok=True)
-    for target in (project.dagster_home / "dagster.yaml", project.root / "workspace.yaml"):
+    if (is_cluster := bool(os.environ.get(BROKER))) and not os.environ.get(POSTGRES):
+        raise BootCompError(f"{BROKER} is set, but {POSTGRES} is not. The machines need one database for Dagster.")
+    endings = {
+        project.dagster_home / "dagster.yaml": _POSTGRES_STORAGE * is_cluster,
+        project.root / "workspace.yaml": "",
+        project.root / "env.sh": f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"\n',
+    }
+    for target, ending in endings.items():
         if not target.exists():
-            shutil.copyfile(_TEMPLATES / target.name, target)
-    if not (script := project.root / "env.sh").exists():
-        commands = shlex.quote(sysconfig.get_path("scripts"))
-        script.write_text(f'{(_TEMPLATES / "env.sh").read_text()}export PATH={commands}:"$PATH"\n', encoding="utf-8")
+            with written_aside(target) as aside:
+                aside.write_text((_TEMPLATES / target.name).read_text(encoding="utf-8") + ending, encoding="utf-8")
+
+
+def _as_setting(root: Path, source: Path) -> str:
+    """A source inside the project moves with it."""
+    return str(source.relative_to(root) if source.is_relative_to(root) else source)
 
 
 def create_project(root: Path, preset: str, sources: Sequence[Path], assignments: Sequence[str]) -> list[str]:
@@ -30,7 +41,9 @@ def create_project(root: Path, preset: str, sources: Sequence[Path], assignments
     if (root / settings_file.NAME).exists():
         raise BootCompError(f"{root} is already a project. Edit its {settings_file.NAME}, or choose another folder.")
     paths = list(dict.fromkeys(source.resolve() for source in sources))
-    values = settings_file.with_assignments({"preset": preset, "sources": [*map(str, paths)]}, assignments)
+    values = settings_file.with_assignments(
+        {"preset": preset, "sources": [_as_setting(root.resolve(), path) for path in paths]}, assignments
+    )
     project = Project(root.resolve(), settings_file.settings_from(values))
     found = [read_source(path).summary for path in paths]
     settings_file.write_settings(project.root / settings_file.NAME, project.settings)
@@ -38,12 +51,15 @@ def create_project(root: Path, preset: str, sources: Sequence[Path], assignments
     return found
 
 
-def add_source(project: Project, source: Path) -> str:
-    path = source.resolve()
-    if path in map(project.path, project.settings.sources):
+def add_source(project: Project, source: Path, in_place_of: Path | None = None) -> str:
+    path, sources = source.resolve(), {project.path(name).resolve(): name for name in project.settings.sources}
+    if in_place_of and in_place_of.resolve() not in sources:
+        raise BootCompError(f"{in_place_of} is not a source. The sources are: {', '.join(sources.values()) or 'none'}.")
+    if path in sources:
         return f"{path} is already a source."
     found = read_source(path).summary
-    settings_file.append_source(project.root / settings_file.NAME, str(path))
+    old = sources[in_place_of.resolve()] if in_place_of else None
+    settings_file.put_source(project.root / settings_file.NAME, _as_setting(project.root, path), old)
     return found
 
 

@@ -147,6 +147,10 @@ class Compute(Section):
     """For sampling. auto is float16 on a GPU and float32 on a CPU."""
     compile: bool | Literal["auto"] = "auto"
     """auto compiles the UNets for a job of more than about ten minutes on a GPU."""
+    commit_seconds: NonNegativeInt = 60
+    """How often finished rows are stored, which is the most work that a kill can lose."""
+    patience_seconds: PositiveInt = 120
+    """On a cluster, how long every worker may be idle or silent before unfinished shards count as lost."""
     offload: bool | Literal["auto"] = "auto"
     """When generating, keep the encoders off the GPU while they are idle. auto does so under 20 GB."""
 

@@ -109,10 +109,14 @@ def write_settings(path: Path, settings: Settings) -> None:
     _save(path, document)
 
 
-def append_source(path: Path, source: str) -> None:
+def put_source(path: Path, source: str, in_place_of: str | None) -> None:
     """The rest of the file stays as its owner wrote it."""
     document = tomlkit.parse(read_text(path))
-    document.setdefault("sources", []).append(source)
+    sources = document.setdefault("sources", [])
+    if in_place_of is None:
+        sources.append(source)
+    else:
+        sources[sources.index(in_place_of)] = source
     _save(path, document)
 
 

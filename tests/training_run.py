@@ -1,6 +1,7 @@
 """A small training on noise pictures. As a script, it is what `accelerate launch` starts."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -56,5 +57,6 @@ def run(objective, folder, **changes):
 
 if __name__ == "__main__":
     base, folder, changes = sys.argv[1:]
+    print("rank {RANK} of {WORLD_SIZE}".format(**os.environ))
     for part in ("decomp", "comp"):
         run(objective_for(part, base), Path(folder, part), **json.loads(changes))

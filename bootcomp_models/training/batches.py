@@ -60,6 +60,10 @@ class Steps(Dataset[list[Batch]]):
     def __getitem__(self, step: int) -> list[Batch]:
         return list(self._micro_batches(step))
 
+    def largest(self, size: int) -> Batch:
+        """The micro-batch that needs the most memory."""
+        return replace(self, examples=[max(self.examples, key=lambda each: len(each.references))])._batch(range(size))
+
     def _micro_batches(self, step: int) -> Iterator[Batch]:
         whole, micro = self.training.batch_size, self.training.micro_batch_size
         # Sorting gives the ranks equal work, and puts outfits of one size together, where they share attention calls.

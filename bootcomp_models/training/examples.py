@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.backbone import Backbone
+from bootcomp_models.errors import BootCompError
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.text import Text
 from bootcomp_models.training.encoding_files import encoding_file
@@ -49,6 +50,10 @@ class Encodings:
         """Encode those that are not here yet."""
         for keys in self._lacking("picture", pictures):
             for key, latents in zip(keys, backbone.encode(to_tensor(load(keys))), strict=True):
+                if not latents.isfinite().all():
+                    raise BootCompError(
+                        f"The VAE gave non-finite values for the picture {key}. Use one that suits {backbone.dtype}."
+                    )
                 self._save("picture", key, latents=latents)
         for keys in self._lacking("prompt", prompts):
             text = backbone.text(keys)

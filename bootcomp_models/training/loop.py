@@ -1,31 +1,36 @@
 """The training loop of both modules."""
 
-import math
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+import signal
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator
+from diffusers.utils import SAFETENSORS_WEIGHTS_NAME
+from safetensors.torch import save_file
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from bootcomp_models.acceleration import Choice
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.checkpoint import write_card
-from bootcomp_models.errors import BootCompError
+from bootcomp_models.checksums import write_checksums
+from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_models.prompts import GARMENT, garment_prompt
 from bootcomp_models.settings import Training
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_models.training.batches import Batch, Steps
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_models.training.examples import Encodings, Example, PictureLoader
-from bootcomp_models.training.muon import Muon
 from bootcomp_models.training.objectives import Objective
-from bootcomp_models.training.resuming import resume, save_progress
+from bootcomp_models.training.resuming import Progress, gathered
+from bootcomp_models.training.stepping import Stepper
 
 
 @dataclass(frozen=True)
@@ -43,59 +48,97 @@ def train(
     load: PictureLoader,
     training: Training,
     folders: Folders,
+    compile: Choice = "auto",
 ) -> None:
-    """Train to `training.steps`, from the newest checkpoint if there is one, and save the network."""
-    steps = _prepare_data(accelerator, objective, examples, load, training, folders)
-    if training.gradient_checkpointing:
-        objective.checkpoint_gradients()
-    weights = [weight for weight in objective.parameters() if weight.requires_grad]
-    rate = training.learning_rate
-    optimizer = Muon(weights, rate) if training.optimizer == "muon" else torch.optim.Adam(weights, rate, fused=True)
-    model, optimizer = accelerator.prepare(objective, optimizer)
-    done = resume(accelerator, folders.progress)
+    """Train to `training.steps`, from the newest checkpoint if there is one, and save the network.
 
-    # On a CPU, a loader process would only take a core from the training.
-    ahead: dict[str, Any] = {"num_workers": 2, "multiprocessing_context": "spawn"} if torch.cuda.is_available() else {}
-    loader = DataLoader(steps, batch_size=None, sampler=range(done, training.steps), **ahead)
-    main = accelerator.is_main_process
-    bar = tqdm(loader, f"training {objective.part}", training.steps, initial=done, unit="step", disable=not main)
-    with closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board:
+    On SIGTERM to any rank, it finishes the step, saves its progress and raises `Stopped`.
+    """
+    stepper = Stepper(
+        accelerator, objective, prepare_data(accelerator, objective, examples, load, training, folders.encodings)
+    )
+    progress = Progress(accelerator, folders.progress, objective, stepper.optimizer)
+    done, main = progress.resume(), accelerator.is_main_process
+    if not stepper.is_sharded:
+        objective.expect((training.steps - done) * training.batch_size / accelerator.num_processes, compile)
+    bar = tqdm(
+        loader_of(stepper.steps, done),
+        f"training {objective.part}",
+        training.steps,
+        initial=done,
+        unit="step",
+        disable=not main,
+    )
+    with (
+        _noting_sigterm() as signals,
+        closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board,
+    ):
         for step, batches in enumerate(bar, start=done + 1):
-            loss = _accumulate(accelerator, model, batches, training.batch_size)
-            norm = float(accelerator.clip_grad_norm_(weights, training.max_gradient_norm))
-            # Under fp16 an overflowing gradient is routine, and the scaler skips that step.
-            if not math.isfinite(loss if accelerator.scaler else loss + norm):
-                raise BootCompError(
-                    f"The loss is {loss} at step {step}, with a gradient norm of {norm}.\n"
-                    "The last good checkpoint is kept. Lower the learning rate, or train in bf16 rather than fp16."
-                )
-            optimizer.param_groups[0]["lr"] = training.learning_rate_at(step - 1)
-            optimizer.step()
-            optimizer.zero_grad()
-            if step % training.checkpoint_every == 0 and step < training.steps:
-                save_progress(accelerator, folders.progress, step)
+            figures = stepper(step, batches)
             if board:
-                bar.set_postfix(loss=f"{loss:.4f}", refresh=False)
-                for name, value in ("loss", loss), ("gradient_norm", norm), ("rate", optimizer.param_groups[0]["lr"]):
+                bar.set_postfix(loss=f"{figures['loss']:.4f}", refresh=False)
+                for name, value in figures.items():
                     board.add_scalar(name, value, step)
-                if step % training.preview_every == 0 or step == training.steps:
-                    with accelerator.autocast():
-                        board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
-    if main:
-        with written_aside(folders.checkpoint / objective.part) as aside:
-            objective.network.unet.register_to_config(_name_or_path="")  # a folder of this machine
-            objective.network.unet.save_pretrained(aside, max_shard_size="50GB")
+            must_stop = bool(accelerator.reduce(torch.tensor(len(signals), device=accelerator.device), "sum"))
+            if (step % training.checkpoint_every == 0 or must_stop) and step < training.steps:
+                progress.save(step)
+                if must_stop:
+                    raise Stopped(f"Training saved its progress at step {step}")
+            # One rank alone cannot run a sharded network.
+            if board and not stepper.is_sharded and (step % training.preview_every == 0 or step == training.steps):
+                with accelerator.autocast():
+                    board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
+        _save(accelerator, objective, examples, folders.checkpoint / objective.part)
+
+
+@contextmanager
+def _noting_sigterm() -> Iterator[list[int]]:
+    signals: list[int] = []
+    with ExitStack() as stack:
+        if current_thread() is main_thread():
+            stack.callback(
+                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+            )
+        yield signals
+
+
+def _save(accelerator: Accelerator, objective: Objective, examples: Sequence[Example], folder: Path) -> None:
+    unet = objective.network.unet
+    weights = gathered(accelerator, unet.state_dict())
+    if accelerator.is_main_process:
+        with written_aside(folder) as aside:
+            unet.register_to_config(_name_or_path="")  # a folder of this machine
+            unet.save_config(aside)
+            save_file(
+                {name: each.contiguous() for name, each in weights.items()},
+                aside / SAFETENSORS_WEIGHTS_NAME,
+                {"format": "pt"},
+            )
             write_card(aside, objective.sampling, list({kind for each in examples for kind, _ in each.references}))
+            write_checksums(aside)
     accelerator.wait_for_everyone()
 
 
-def _prepare_data(
+def loader_of(steps: Steps, done: int) -> Iterable[list[Batch]]:
+    # On a CPU, a loader process would only take a core from the training.
+    ahead: dict[str, Any] = {"num_workers": 2, "multiprocessing_context": "spawn", "worker_init_fn": _ignore_sigterm}
+    return DataLoader(
+        steps, None, sampler=range(done, steps.training.steps), **ahead if torch.cuda.is_available() else {}
+    )
+
+
+def _ignore_sigterm(_: int) -> None:
+    """A scheduler signals every process, and a loader that died would end the training before it has saved."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def prepare_data(
     accelerator: Accelerator,
     objective: Objective,
     examples: Sequence[Example],
     load: PictureLoader,
     training: Training,
-    folders: Folders,
+    cache: Path,
 ) -> Steps:
     rank, ranks, backbone = accelerator.process_index, accelerator.num_processes, objective.backbone
     if not examples:
@@ -108,26 +151,13 @@ def _prepare_data(
     prompts = sorted(
         {example.prompt for example in examples} | {garment_prompt(kind, template) for kind, _ in references}
     )
-    encodings = Encodings(folders.encodings)
+    encodings = Encodings(cache)
     encodings.fill(backbone, pictures[rank::ranks], prompts[rank::ranks], load)
     accelerator.wait_for_everyone()
     negative = backbone.text.negative().to(torch.device("cpu"))
     return Steps(
         examples, encodings, backbone.scheduler(objective.sampling.zero_snr), negative, training, rank, ranks, template
     )
-
-
-def _accumulate(accelerator: Accelerator, model: torch.nn.Module, batches: Sequence[Batch], batch_size: int) -> float:
-    """Leaves the gradient of the whole batch's mean squared error on every rank, and returns that error."""
-    total = torch.zeros((), device=accelerator.device)
-    for batch in batches:
-        with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
-            moved = batch.to(accelerator.device)
-            errors = (model(moved).float() - moved.target).square().flatten(1).mean(dim=1)
-            loss = errors.sum() * accelerator.num_processes / batch_size  # DDP averages over the ranks
-            accelerator.backward(loss)
-        total += loss.detach()
-    return accelerator.reduce(total, "mean").item()
 
 
 def _preview(objective: Objective, examples: Sequence[Example], load: PictureLoader) -> np.ndarray:

@@ -7,15 +7,19 @@ from typing import ClassVar
 from PIL import Image
 from torch import Tensor, nn
 
+from bootcomp_models.acceleration import Choice
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
-from bootcomp_models.composer import Composer, Outfit
+from bootcomp_models.composer import Composer
 from bootcomp_models.decomposer import Decomposer
 from bootcomp_models.network import Network
+from bootcomp_models.outfit import Outfit
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
 from bootcomp_models.training.batches import Batch
 from bootcomp_models.training.examples import Example, PictureLoader
+
+_PASSES = 6  # the least that a sample costs: two streams, forwards and twice that backwards
 
 
 class Objective(nn.Module, ABC):
@@ -36,8 +40,18 @@ class Objective(nn.Module, ABC):
     def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:
         """What the model now draws for these examples."""
 
-    def checkpoint_gradients(self) -> None:
-        self.network.checkpoint_gradients()
+    @property
+    def networks(self) -> list[Network]:
+        """All that a sample passes through."""
+        return [self.network]
+
+    def checkpoint_gradients(self, enabled: bool = True) -> None:
+        for network in self.networks:
+            network.checkpoint_gradients(enabled)
+
+    def expect(self, samples: float, compile: Choice) -> None:
+        for network in self.networks:
+            network.expect(samples * _PASSES, self.sampling, compile)
 
 
 class DecomposerObjective(Objective):
@@ -85,6 +99,6 @@ class EncoderObjective(Objective):
             outfits.append(Outfit(list(zip(categories, load(garments), strict=True)), example.prompt, seed))
         return self.composer(outfits)
 
-    def checkpoint_gradients(self) -> None:
-        super().checkpoint_gradients()
-        self.composer.generator.checkpoint_gradients()
+    @property
+    def networks(self) -> list[Network]:
+        return [self.network, self.composer.generator]

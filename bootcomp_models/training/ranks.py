@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from bootcomp_models.loading import fastest_precision, pick_device
 
@@ -17,12 +17,17 @@ _PATIENCE = timedelta(hours=24)
 
 def start_accelerator(mixed_precision: str = "no") -> Accelerator:
     device = pick_device()
-    backend = "gloo" if device.type == "cpu" else "nccl"
+    backend = "gloo" if device.type == "cpu" else "cpu:gloo,cuda:nccl"  # shards on the host need both
     rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
     if (file := os.environ.get(RENDEZVOUS_VARIABLE)) and not torch.distributed.is_initialized():
         torch.distributed.init_process_group(backend, Path(file).as_uri(), _PATIENCE, ranks, rank)
+    # Without the bucket view, DDP would hold a second copy of the gradients.
+    handlers = [
+        InitProcessGroupKwargs(backend=backend.rpartition(":")[2], timeout=_PATIENCE),
+        DistributedDataParallelKwargs(gradient_as_bucket_view=True),
+    ]
     return Accelerator(
         cpu=device.type == "cpu",
         mixed_precision=fastest_precision(device) if mixed_precision == "auto" else mixed_precision,
-        kwargs_handlers=[InitProcessGroupKwargs(backend=backend, timeout=_PATIENCE)] if ranks > 1 else [],
+        kwargs_handlers=handlers if ranks > 1 else [],
     )

@@ -11,6 +11,7 @@ import dagster as dg
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
+from bootcomp_pipeline.disk import explaining_full_disk
 from bootcomp_pipeline.instance import POOL, owner_tags
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
@@ -42,7 +43,8 @@ class Declared:
                 context.run.run_id, owner_tags(context.instance)
             )  # however the run was started
             try:
-                return self.body(Work(context, project.open(), shards if node.by == "shard" else None))
+                with explaining_full_disk():
+                    return self.body(Work(context, project.open(), shards if node.by == "shard" else None))
             except BootCompError as error:
                 raise dg.Failure(str(error), allow_retries=False) from None
 

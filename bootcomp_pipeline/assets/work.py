@@ -1,16 +1,19 @@
 """What an asset's body works with: the project, its partition, and the workers."""
 
+import os
+import shutil
 from typing import Any
 
 import dagster as dg
 import polars as pl
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.cluster.spreading import spread
 from bootcomp_pipeline.lineage import rates, recipes
 from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.stage import JOB, Stage, shard_of
 from bootcomp_pipeline.lineage.training import Plan
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project import BROKER, Project
 from bootcomp_pipeline.store.tables import REJECTED
 from bootcomp_pipeline.taus import tau_key
 from bootcomp_pipeline.weights import Weights
@@ -57,6 +60,8 @@ class Work:
         """Returns the seconds that the worker spent, without its start-up."""
         recipes.record(self.store, self.weights.names)
         task = Task(self.project, job, arguments, pl.DataFrame() if inputs is None else inputs)
+        if self._shards and os.environ.get(BROKER) and "shard" in task.inputs.columns:
+            return spread(self.context, task)
         return launching.launch(self.context, task)["seconds"]
 
     def fill(self, stage: Stage) -> dict[str, float]:
@@ -116,5 +121,6 @@ class Work:
                 if not resumed:
                     samples = plan.recipe["steps"] * plan.recipe["batch_size"]
                     more["samples per second"] = rates.record(self.store, plan.part, samples, seconds)
+            shutil.rmtree(self.project.progress_folder(plan.key), ignore_errors=True)
         more |= {"examples": len(examples), "path": dg.MetadataValue.path(plan.folder(self.project))}
         return result(plan.key, is_new, not is_new, **more)

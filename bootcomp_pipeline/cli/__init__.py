@@ -7,7 +7,8 @@ import sys
 import typer
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.cli import applying, evaluating, inspecting, pipeline, removing
+from bootcomp_pipeline.cli import applying, evaluating, inspecting, operating, pipeline, removing
+from bootcomp_pipeline.disk import explaining_full_disk
 
 app = typer.Typer(
     help="Dress a generated person in several reference garments. Commands act on the project in the current folder, "
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (pipeline, applying, evaluating, inspecting, removing):
+for module in (pipeline, applying, evaluating, inspecting, removing, operating):
     app.add_typer(module.app)
 
 
@@ -26,7 +27,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may have letters that the terminal lacks
     try:
-        app()
+        with explaining_full_disk():
+            app()
     except BootCompError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

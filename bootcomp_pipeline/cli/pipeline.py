@@ -33,12 +33,15 @@ def init(
 
 
 @app.command()
-def add(path: Annotated[Path, Argument(help="A folder or a catalogue. It is only ever read.")]) -> None:
+def add(
+    path: Annotated[Path, Argument(help="A folder or a catalogue. It is only ever read.")],
+    in_place_of: Annotated[Path | None, Option(metavar="OLD", help="The source has moved from here.")] = None,
+) -> None:
     """Add a source, recognising its layout."""
     from bootcomp_pipeline.project import Project
     from bootcomp_pipeline.scaffold import add_source
 
-    say(add_source(Project.open(), path))
+    say(add_source(Project.open(), path, in_place_of))
 
 
 @app.command()

@@ -13,7 +13,7 @@ app = Typer()
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 
 
-def _ask(lines: Iterable[str], yes: bool) -> None:
+def ask(lines: Iterable[str], yes: bool) -> None:
     say("This deletes, for good:", *lines)
     if not yes:
         confirm("Go ahead?", abort=True)
@@ -38,7 +38,7 @@ def forget(
         if forgetting.models:
             say("These models were trained on it. They stay until you retrain and prune:")
             say(*(f"  {model}" for model in forgetting.models))
-        _ask([*forgetting.describe()] or ["  nothing that is still in the tables"], yes)
+        ask([*forgetting.describe()] or ["  nothing that is still in the tables"], yes)
         forgetting.carry_out()
     say("Forgotten. `bootcomp run` brings the project up to date without it.")
 
@@ -56,7 +56,7 @@ def prune(yes: Yes = False) -> None:
     with alone_in(project) as instance:
         removal = plan_pruning(project, taus := tidy_taus(instance, project, say))
         if removal:
-            _ask(removal.describe(), yes)
+            ask(removal.describe(), yes)
         drop_heads_of_other_taus(project, taus)
         removal.carry_out()
     say("Pruned." if removal else "Nothing is superseded. The tables have been compacted.")

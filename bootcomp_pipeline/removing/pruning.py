@@ -55,4 +55,6 @@ def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
     removal.add_paths("unfinished trainings", (project.progress_folder(key) for _, key in unused))
     removal.add_paths("TensorBoard logs", (project.tensorboard_folder(part, key) for part, key in unused))
     removal.add_paths("reports", (path for path in (project.data / "reports").glob("*") if path.name not in in_use))
+    partial = (path for depth in range(4) for path in project.data.glob(f"{'*/' * depth}.partial-*"))
+    removal.add_paths("leftovers of killed runs", (*partial, *project.data.glob("tasks/*")))
     return removal

@@ -16,8 +16,6 @@ from bootcomp_pipeline.instance import open_instance, unfinished_work
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 
-_ALL_TABLES = [each for each in vars(tables).values() if isinstance(each, tables.Table)]
-
 
 @contextmanager
 def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
@@ -72,8 +70,8 @@ class Removal:
     def carry_out(self) -> None:
         """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""
         for path in (path for paths in self.paths.values() for path in paths):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
         order = [*reversed(self.rows)]
-        for table in sorted(_ALL_TABLES, key=lambda each: order.index(each.name) if each.name in order else len(order)):
+        for table in sorted(tables.ALL, key=lambda each: order.index(each.name) if each.name in order else len(order)):
             keys = self.rows.get(str(table.name))
             self.project.store.purge(table, pl.col("key").is_in(keys) if keys else None)

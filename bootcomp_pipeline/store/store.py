@@ -1,6 +1,5 @@
 """Validated, locked access to the tables. Each write is one LanceDB commit, so it is whole or absent."""
 
-import json
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
@@ -15,11 +14,8 @@ from lancedb.expr import Expr, col
 from lancedb.index import IvfSq
 from pyarrow import RecordBatchReader
 
-from bootcomp_models.atomic import written_aside
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.store.tables import HEADS, Table
-
-FORMAT = 1
 
 _BULKY = ("image", "embedding")
 _FLAT_SEARCH_ROWS = 20_000
@@ -38,12 +34,6 @@ def frame(table: Table, rows: Iterable[dict[str, Any]] = ()) -> pl.DataFrame:
 class Store:
     def __init__(self, data: Path) -> None:
         self._data = data
-        marker = data / "format.json"
-        if not marker.exists():
-            with written_aside(marker) as aside:
-                aside.write_text(json.dumps({"format": FORMAT}))
-        if (found := json.loads(marker.read_bytes())["format"]) > FORMAT:
-            raise BootCompError(f"{data} has format {found}, but this release reads up to {FORMAT}. Upgrade BootComp.")
         self._database = lancedb.connect(data / "lancedb")
 
     def lock(self, name: str) -> FileLock:

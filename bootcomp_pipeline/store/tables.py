@@ -167,3 +167,5 @@ FORGOTTEN = _table(
     spared=_column(_TEXTS, "Other photos with a like signature, which were there before and stay"),
 )
 HEADS = _table("heads", "An asset, and its tau if it has one", value=_text("The key of what it last made"))
+
+ALL = [each for each in [*globals().values()] if isinstance(each, Table)]

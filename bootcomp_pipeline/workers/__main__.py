@@ -3,36 +3,40 @@
 import os
 import signal
 import sys
-import threading
 import time
 from contextlib import nullcontext
 from pathlib import Path
 
 from dagster_pipes import open_dagster_pipes
 
-from bootcomp_models.errors import BootCompError
+from bootcomp_models.errors import BootCompError, Stopped
+from bootcomp_pipeline.disk import explaining_full_disk
 from bootcomp_pipeline.startup import importing
+from bootcomp_pipeline.workers.lifeline import failure_file, follow_parent
 
 
-def _exit_with_parent() -> None:
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    os._exit(1)
+def _stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the last commit short
+    raise Stopped
 
 
 def main(folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback: committed work is safe
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    follow_parent(folder)
     with importing():
         from bootcomp_pipeline.workers.jobs import perform
-        from bootcomp_pipeline.workers.task import Task, failure_file
+        from bootcomp_pipeline.workers.task import Task
 
     task, started = Task.load(folder), time.monotonic()
     with open_dagster_pipes() if os.environ.get("RANK", "0") == "0" else nullcontext() as pipes:
         try:
-            perform(task)
+            signal.signal(signal.SIGTERM, _stop)
+            with explaining_full_disk():
+                perform(task)
         except BootCompError as error:
-            failure_file(folder).write_text(str(error), encoding="utf-8", errors="replace")
+            if not failure_file(folder).exists():  # the first says why the launcher then stopped the others
+                failure_file(folder).write_text(str(error), encoding="utf-8", errors="replace")
             if int(os.environ.get("WORLD_SIZE", "1")) > 1:
                 os._exit(1)  # the other ranks may be waiting for this one; the launcher ends them
         if pipes:

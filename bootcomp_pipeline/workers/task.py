@@ -1,4 +1,4 @@
-"""What passes between an asset and its workers: a folder with the task, its inputs and, on failure, the message."""
+"""What passes between an asset and its workers: a folder with the task and its inputs."""
 
 import json
 from dataclasses import dataclass
@@ -30,7 +30,3 @@ class Task:
         saved = json.loads((folder / "task.json").read_bytes())
         project = Project(Path(saved["root"]), Settings.model_validate(saved["settings"]))
         return cls(project, saved["job"], saved["arguments"], pl.read_ipc((folder / "inputs.arrow").read_bytes()))
-
-
-def failure_file(folder: Path) -> Path:
-    return folder / "failure.txt"

@@ -1,6 +1,5 @@
 """Trains a decomposer or an encoder on a stored training set."""
 
-import shutil
 from dataclasses import replace
 from functools import partial
 
@@ -57,7 +56,11 @@ def run(task: Task) -> None:
         tensorboard=project.tensorboard_folder(part, key),
     )
     train(
-        accelerator, objective, examples, partial(Pictures(project).load, height=height, width=width), training, folders
+        accelerator,
+        objective,
+        examples,
+        partial(Pictures(project).load, height=height, width=width),
+        training,
+        folders,
+        project.settings.compute.compile,
     )
-    if accelerator.is_main_process and folders.progress.exists():
-        shutil.rmtree(folders.progress)

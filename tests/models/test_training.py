@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import signal
 import subprocess
 from dataclasses import replace
 
@@ -12,9 +14,12 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from bootcomp_models import BootCompError, Composer, Decomposer
+from bootcomp_models.errors import Stopped
+from bootcomp_models.prompts import GARMENT
 from bootcomp_models.settings import Training
 from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.examples import Encodings
+from bootcomp_models.training.memory import choose_sharding
 from bootcomp_pipeline.workers.launching import launch_command
 from tests import training_run
 from tests.training_run import SETTINGS, examples_for, load, objective_for, run
@@ -39,7 +44,14 @@ def first_batch(objective, folder, **changes):
     encodings.fill(objective.backbone, pictures, ["a model", "blue hat", "A photo of hat"], load)
     backbone = objective.backbone
     steps = Steps(
-        examples, encodings, backbone.scheduler(False), backbone.text.negative(), Training(**SETTINGS | changes), 0, 1
+        examples,
+        encodings,
+        backbone.scheduler(False),
+        backbone.text.negative(),
+        Training(**SETTINGS | changes),
+        0,
+        1,
+        GARMENT,
     )
     return steps[0][0]
 
@@ -110,17 +122,18 @@ def test_a_dropped_sample_sees_exactly_what_the_guidance_branch_sees(tiny, tmp_p
         torch.testing.assert_close(objective(batch), garments_only(batch.noisy, batch.timesteps))
 
 
-def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path):
-    base = tiny("sdxl")
+@pytest.mark.parametrize("sharding", ["none", "devices"])
+def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, sharding):
+    base, size = tiny("sdxl"), {"batch_size": 5 if sharding == "none" else 6}
     command, variables = launch_command(2, tmp_path)
-    changes = json.dumps({"micro_batch_size": 2, "gradient_checkpointing": True})
+    changes = json.dumps({"micro_batch_size": 2, "gradient_checkpointing": True, "sharding": sharding, **size})
     script = [training_run.__file__, base, tmp_path / "two", changes]
     done = subprocess.run([*command, *script], env=os.environ | variables, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr[-3000:]
+    assert "rank 1 of 2" in done.stdout
     start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
     for part in ("decomp", "comp"):
-        assert any((tmp_path / "two" / part / "progress").glob("step-*/random_states_1.pkl"))  # there was a second rank
-        run(objective_for(part, base), tmp_path / part)
+        run(objective_for(part, base), tmp_path / part, **size)
         assert_same_training(weights_in(tmp_path / "two" / part, part), weights_in(tmp_path / part, part), start)
 
 
@@ -156,6 +169,68 @@ def test_a_nan_loss_stops_at_once_and_keeps_the_last_good_checkpoint(tiny, tmp_p
     assert all(weight.isfinite().all() for weight in load_file(kept / "model.safetensors").values())
 
 
+@both_parts
+def test_shards_on_the_host_give_the_same_weights_and_resume_an_unsharded_run(tiny, tmp_path, part):
+    base = tiny("sdxl")
+    run(objective_for(part, base), tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        run(break_at_step(objective_for(part, base), 4, interrupt), tmp_path / "sharded")
+    try:
+        run(break_at_step(objective_for(part, base), 4, interrupt), tmp_path / "sharded", sharding="host")
+    finally:
+        torch.distributed.destroy_process_group()
+    start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
+    assert_same_training(weights_in(tmp_path / "sharded", part), weights_in(tmp_path / "whole", part), start)
+
+
+@pytest.mark.parametrize(
+    ("card", "ranks", "sharding"), [(85, 1, "none"), (85, 8, "none"), (42, 4, "devices"), (42, 1, "host")]
+)
+def test_sdxl_is_sharded_only_where_it_must_be(card, ranks, sharding):
+    assert choose_sharding(10.2e9, 7e9, card * 1e9, ranks) == sharding
+
+
+@pytest.mark.parametrize(("fits", "checkpoints", "micro"), [(99, False, 5), (30, True, 5), (8, True, 2)])
+def test_running_out_of_memory_turns_on_checkpointing_and_then_halves_the_micro_batch(
+    tiny, tmp_path, fits, checkpoints, micro
+):
+    objective, seen = objective_for("comp", tiny("sdxl")), []
+
+    def allocate(_, arguments):
+        is_checkpointing = objective.network.unet.is_gradient_checkpointing
+        if len(arguments[0].references) * (1 if is_checkpointing else 3) > fits:
+            raise torch.OutOfMemoryError
+        seen.append((is_checkpointing, len(arguments[0].counts)))
+
+    objective.register_forward_pre_hook(allocate)
+    run(objective, tmp_path, gradient_checkpointing="auto", steps=1)
+    assert max(seen) == (checkpoints, micro)
+    assert weights_in(tmp_path, "comp")
+
+
+def test_sigterm_saves_that_very_step_and_a_damaged_checkpoint_gives_way_to_the_one_before(tiny, tmp_path, caplog):
+    base, progress = tiny("sdxl"), tmp_path / "broken/progress"
+    run(objective_for("decomp", base), tmp_path / "whole")
+    with pytest.raises(Stopped, match="at step 3"):
+        run(
+            break_at_step(objective_for("decomp", base), 3, lambda _: signal.raise_signal(signal.SIGTERM)),
+            tmp_path / "broken",
+        )
+    older, newest = sorted(progress.iterdir())
+    data = bytearray((newest / "optimizer.bin").read_bytes())
+    data[len(data) // 2] ^= 1
+    (newest / "optimizer.bin").write_bytes(data)
+    shutil.copytree(progress, tmp_path / "hopeless/progress")
+    run(objective_for("decomp", base), tmp_path / "broken")
+    assert "step-000000003 is damaged (optimizer.bin)" in caplog.text
+    torch.testing.assert_close(
+        weights_in(tmp_path / "broken", "decomp"), weights_in(tmp_path / "whole", "decomp"), atol=0, rtol=0
+    )
+    (tmp_path / "hopeless/progress" / older.name / "model.safetensors").unlink()
+    with pytest.raises(BootCompError, match="Every checkpoint"):
+        run(objective_for("decomp", base), tmp_path / "hopeless")
+
+
 def test_mixed_precision_training_logs_to_tensorboard_and_saves_a_checkpoint_that_knows_its_settings(tiny, tmp_path):
     objective, dtypes = objective_for("comp", tiny("sdxl")), set()
     objective.network.unet.conv_in.register_forward_hook(lambda _, __, output: dtypes.add(output.dtype))
@@ -177,5 +252,5 @@ def test_pictures_are_encoded_only_once(tiny, tmp_path):
 
 @given(length=st.integers(2, 30), seed=st.integers(0, 99), epoch=st.integers(0, 5))
 def test_each_epoch_shows_every_example_once(length, seed, epoch):
-    steps = Steps(range(length), None, None, None, Training(steps=1, batch_size=1, seed=seed), 0, 1)
+    steps = Steps(range(length), None, None, None, Training(steps=1, batch_size=1, seed=seed), 0, 1, GARMENT)
     assert sorted(steps.example(epoch * length + place) for place in range(length)) == list(range(length))

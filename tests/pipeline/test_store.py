@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pandera.errors import SchemaError
 
-from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import SCORES
 
@@ -33,10 +32,3 @@ def test_keys_stay_text_in_a_query(tmp_path):
     store.write(SCORES, scores("plain"))
     store.write(SCORES, scores(tricky, distance=0.7))
     assert store.fetch(SCORES, [tricky, "plain", tricky], "distance") == [0.7, 0.1, 0.7]
-
-
-def test_a_store_of_a_newer_format_is_refused_untouched(tmp_path):
-    (tmp_path / "format.json").write_text('{"format": 2}')
-    with pytest.raises(BootCompError, match="format 2"):
-        Store(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["format.json"]

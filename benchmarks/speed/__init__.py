@@ -1,0 +1,1 @@
+"""Times the models beside a restatement of the authors' code. See docs/performance.md."""

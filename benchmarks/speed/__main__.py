@@ -1,0 +1,91 @@
+"""`python -m benchmarks.speed [WORK...]` times the product beside the baseline, on a GPU if there is one."""
+
+import platform
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from benchmarks.speed import contests, counting
+from benchmarks.speed.contests import Result, Sampled
+from benchmarks.speed.models import NARROW, SDXL, TINY, Models
+from bootcomp_models.loading import pick_device
+from bootcomp_models.settings import RELEASED_DECOMPOSER, Training
+
+WORKS = ("decompose", "compose", "train", "count")
+DECOMPOSER, COMPOSER = replace(RELEASED_DECOMPOSER, zero_snr=False), counting.PAPER_COMPOSER
+
+
+def agreement(device: torch.device) -> dict[str, float]:
+    """How far apart the two sides are on a tiny model in float32, where rounding cannot hide a mistake."""
+    models, size = Models(TINY, device, torch.float32), {"height": 64, "width": 48, "steps": 3}
+    sampled, settings = Sampled(models, 3), Training(steps=2, batch_size=5, condition_dropout=0)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return {
+            "decompose": sampled.decomposing(replace(DECOMPOSER, **size), 4).difference,
+            "compose": max(each.difference for each in sampled.composing(replace(COMPOSER, **size), 2)),
+            "train the decomposer": contests.training(models, replace(DECOMPOSER, **size), settings).difference,
+            "train the encoder": contests.training(models, replace(COMPOSER, **size), settings).difference,
+        }
+
+
+def results(works: list[str], device: torch.device) -> Iterator[tuple[str, Result, float | None]]:
+    """With the product's TFLOP for each unit of work, the VAE's included, where the models are full-size."""
+    is_gpu, counter = device.type == "cuda", counting.Counter()
+    models = Models(SDXL, device, torch.float16 if is_gpu else torch.bfloat16)
+    if {"decompose", "compose"} & {*works}:
+        sampled = Sampled(models, None if is_gpu else 2)
+        if "compose" in works:  # first, so that its single picture finds nothing compiled
+            names, work = ("Compose one picture", "Compose in batches"), counter.composing(3) + 3 * 1.92 + 4.28
+            yield from ((name, result, work) for name, result in zip(names, sampled.composing(COMPOSER), strict=True))
+        if "decompose" in works:
+            yield "Decompose", sampled.decomposing(DECOMPOSER), counter.decomposing() + 0.83 + 1.88
+        del sampled
+    for name, size, batch, micro, garments in ("decomposer", DECOMPOSER, 16, 8, 0), ("encoder", COMPOSER, 10, 2, 3):
+        if "train" in works:
+            settings = Training(steps=4 if is_gpu else 2, batch_size=batch, micro_batch_size=micro, condition_dropout=0)
+            halved = replace(size, height=size.height // 2, width=size.width // 2)
+            result = contests.training(
+                *((models, size) if is_gpu else (replace(models, shape=NARROW), halved)), settings
+            )
+            yield f"Train the {name}", result, counter.training(garments) if is_gpu else None
+
+
+def main() -> None:
+    command = ArgumentParser(description=__doc__)
+    command.add_argument("works", nargs="*", metavar="WORK", help=f"{', '.join(WORKS)}; by default, the first three")
+    works, device = command.parse_args().works or WORKS[:3], pick_device()
+    if unknown := {*works} - {*WORKS}:
+        command.error(f"there is no work '{unknown.pop()}'")
+    if "count" in works:
+        print(*(f"{name:<56}{value:7.1f} TFLOP" for name, value in counting.operations().items()), sep="\n")
+        print(*(f"{name:<56}{value:7.1f} GB" for name, value in counting.memory().items()), sep="\n")
+    if not {*works} - {"count"}:
+        return
+    print(
+        torch.cuda.get_device_name()
+        if device.type == "cuda"
+        else f"{platform.machine()}, {torch.get_num_threads()} threads"
+    )
+    if max((differences := agreement(device)).values()) > 0.01:
+        raise SystemExit(f"The product and the baseline disagree: {differences}")
+    print(f"Both sides agree to {max(differences.values()):.1e} in float32.")
+    print(f"A matrix product runs at {(ceiling := contests.matrix_ceiling(device, torch.bfloat16)):.2f} TFLOP/s.\n")
+    print(
+        "| Work | Baseline, s each | Product, s each | Ratio | Share of that ceiling | Difference | Peak GB |\n"
+        + "|---" * 7
+        + "|"
+    )
+    for name, each, work in results([*works], device):
+        cells = [f"{each.baseline:.3g}", f"{each.product:.3g}", f"{each.baseline / each.product:.2f}x"]
+        cells += [
+            f"{work / each.product / ceiling:.0%}" if work else "",
+            f"{each.difference:.2g}",
+            f"{each.peak:.1f}" if each.peak else "",
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

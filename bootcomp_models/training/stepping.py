@@ -1,0 +1,88 @@
+"""One optimiser step, on one device, under DDP or under FSDP."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.training import memory
+from bootcomp_models.training.batches import Batch, Steps
+from bootcomp_models.training.muon import Muon
+from bootcomp_models.training.objectives import Objective
+
+
+class Stepper:
+    """`steps` is the given one, with the micro-batch size that fits."""
+
+    def __init__(self, accelerator: Accelerator, objective: Objective, steps: Steps) -> None:
+        self._accelerator, self._model, training = accelerator, objective, steps.training
+        sharding = memory.sharding_for(accelerator, objective, training)
+        self.is_sharded = sharding != "none"
+        if self.is_sharded:
+            # A rank that ran out of memory in a trial would leave the others waiting, so take the safe choice.
+            objective.checkpoint_gradients(training.gradient_checkpointing is not False)
+            memory.shard(accelerator, objective, training, sharding)
+        else:
+            moments = 2 * sum(weight.nbytes for weight in memory.trainable(objective))
+            micro = memory.fit_activations(
+                accelerator,
+                objective,
+                training,
+                lambda size: self._errors(steps.largest(size)).sum().backward(),
+                moments,
+            )
+            training = replace(training, micro_batch_size=micro)
+        self.steps, self._weights, rate = (
+            replace(steps, training=training),
+            memory.trainable(objective),
+            training.learning_rate,
+        )
+        self.optimizer: Any = (
+            Muon(self._weights, rate)
+            if training.optimizer == "muon"
+            else torch.optim.Adam(self._weights, rate, fused=True)
+        )
+        if not self.is_sharded:
+            self._model, self.optimizer = accelerator.prepare(objective, self.optimizer)
+
+    def _errors(self, batch: Batch) -> Tensor:
+        """Each sample's mean squared error."""
+        batch = batch.to(self._accelerator.device)
+        with self._accelerator.autocast():
+            prediction = self._model(batch)
+        return (prediction.float() - batch.target).square().flatten(1).mean(dim=1)
+
+    def __call__(self, step: int, batches: Sequence[Batch]) -> dict[str, float]:
+        """Takes step number `step`, counted from 1, and returns its figures."""
+        accelerator, training = self._accelerator, self.steps.training
+        total = torch.zeros((), device=accelerator.device)
+        for batch in batches:
+            # Under FSDP, not syncing would keep whole gradients on every rank.
+            with nullcontext() if self.is_sharded or batch is batches[-1] else accelerator.no_sync(self._model):
+                share = (
+                    self._errors(batch).sum() * accelerator.num_processes / training.batch_size
+                )  # ranks are averaged
+                accelerator.backward(share)
+            total += share.detach()
+        norm = accelerator.clip_grad_norm_(self._weights, training.max_gradient_norm)
+        loss, norm = (
+            accelerator.reduce(total, "mean").item(),
+            float(norm.full_tensor() if isinstance(norm, DTensor) else norm),
+        )
+        # Under fp16 an overflowing gradient is routine, and the scaler skips that step.
+        if not math.isfinite(loss if accelerator.scaler else loss + norm):
+            raise BootCompError(
+                f"The loss is {loss} at step {step}, with a gradient norm of {norm}.\n"
+                "The last good checkpoint is kept. Lower the learning rate, or train in bf16 rather than fp16."
+            )
+        self.optimizer.param_groups[0]["lr"] = rate = training.learning_rate_at(step - 1)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return {"loss": loss, "gradient_norm": norm, "rate": rate}

@@ -1,0 +1,69 @@
+"""Hands a stage's pending inputs to the cluster, and notices shards that a dead worker took with it."""
+
+import os
+import sys
+import time
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.instance import fail_abandoned_runs
+from bootcomp_pipeline.project import BROKER
+from bootcomp_pipeline.workers.launching import WorkerCrashed
+from bootcomp_pipeline.workers.lifeline import run_child
+from bootcomp_pipeline.workers.task import Task
+
+
+def celery_app() -> Any:
+    try:
+        from bootcomp_pipeline.cluster.app import app
+    except ImportError:
+        raise BootCompError(
+            "A cluster needs the optional extra. Install it with `pip install 'bootcomp[cluster]'`."
+        ) from None
+    return app
+
+
+def busy_workers() -> dict[str, bool]:
+    """Each worker that answers, and whether it is at work."""
+    inspector = celery_app().control.inspect()
+    from kombu.exceptions import OperationalError
+
+    try:
+        return {name: bool(tasks) for name, tasks in (inspector.active() or {}).items()}
+    except OperationalError as error:
+        raise BootCompError(f"The broker that {BROKER} names cannot be reached: {error}") from None
+
+
+def spread(context: dg.AssetExecutionContext, task: Task) -> float:
+    """Returns the seconds that it took. Raises `WorkerCrashed` if some shards are left, as a local worker would."""
+    patience, started = task.project.settings.compute.patience_seconds, time.monotonic()
+    last_busy = started
+
+    def look() -> None:
+        """Celery never reports a worker that was killed. But once all the others are idle, nothing more will happen."""
+        nonlocal last_busy
+        if any((workers := busy_workers()).values()):
+            last_busy = time.monotonic()
+        elif time.monotonic() - last_busy > patience:
+            if not workers:
+                raise BootCompError(
+                    f"No worker has answered for {patience} s. Start some with `bootcomp worker`, and run again."
+                )
+            raise WorkerCrashed(f"A worker was lost with a shard of {task.job}.")
+
+    celery_app()
+    with task.project.task_folder(shared=True) as folder:
+        for (shard,), inputs in task.inputs.partition_by("shard", as_dict=True).items():
+            (folder / shard).mkdir()
+            replace(task, inputs=inputs).save(folder / shard)
+        command = [sys.executable, "-m", "bootcomp_pipeline.cluster.job", str(folder), task.job]
+        try:
+            status = run_child(command, {**os.environ, "DAGSTER_HOME": str(task.project.dagster_home)}, folder, look)
+        finally:
+            fail_abandoned_runs(context.instance)
+    if status:
+        raise WorkerCrashed(f"Some shards of {task.job} failed. The run of that name in the Dagster UI has their logs.")
+    return time.monotonic() - started

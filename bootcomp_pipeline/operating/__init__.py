@@ -1,0 +1,1 @@
+"""Checks before a long run, and verifies a store after one."""

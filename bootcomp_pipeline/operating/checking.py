@@ -1,0 +1,113 @@
+"""`bootcomp check`: whether the sources, models, devices and disk will do for a whole run."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline import preflight
+from bootcomp_pipeline.cluster.spreading import busy_workers
+from bootcomp_pipeline.corpus.scanning import list_sources
+from bootcomp_pipeline.lineage import ownership
+from bootcomp_pipeline.lineage.graph import GRAPH
+from bootcomp_pipeline.lineage.survey import CURRENT, Survey
+from bootcomp_pipeline.project import BROKER, Project
+from bootcomp_pipeline.sources.listing import Listing
+from bootcomp_pipeline.startup import importing
+from bootcomp_pipeline.weights import Weights
+from bootcomp_pipeline.workers.launching import ranks_here, training_machines, visible_gpus
+
+# docs/operations.md derives these.
+_GARMENTS_PER_PHOTO = 3.5
+_STORED_BYTES_PER_PIXEL = 1.7  # a segment and its product view, as PNG
+_LATENT_BYTES_PER_PIXEL = 0.25
+_PROMPT_BYTES = 320_000
+_COPIES_WHILE_TRAINING = 10  # of the weights: three checkpoints with Adam's state, and the model
+
+
+def _gigabytes(count: float) -> str:
+    return f"{count / 1e9:.1f} GB"
+
+
+class _Checks:
+    def __init__(self, project: Project) -> None:
+        self._project, self._weights = project, Weights(project)
+
+    @cached_property
+    def _listings(self) -> list[Listing]:
+        return list_sources(self._project)
+
+    def sources(self) -> str:
+        return " ".join(listing.summary for listing in self._listings)
+
+    def models(self) -> str:
+        preflight.check(self._project, GRAPH, self._listings)
+        ownership.require_own(self._weights, self._project.tau)
+        return ", ".join(sorted({each["weights"] for each in self._weights.names.values()}))
+
+    def devices(self) -> str:
+        with importing():
+            import torch
+
+        ranks, (machines, _), settings = ranks_here(self._project), training_machines(), self._project.settings
+        if visible_gpus() and not torch.cuda.is_available():
+            raise BootCompError(
+                f"There are GPUs, but torch {torch.__version__} cannot use them. Check its CUDA build and the driver."
+            )
+        if (
+            smallest := min(each.training.batch_size for each in (settings.decomposition, settings.composition))
+        ) < ranks * machines:
+            raise BootCompError(
+                f"A training's batch_size is {smallest}, but each of the {ranks * machines} devices needs a sample."
+            )
+        if not torch.cuda.is_available():
+            if self._weight_bytes > 1e9:
+                raise BootCompError("There is no GPU, and models of this size would take years on a CPU.")
+            return f"no GPU; {ranks} on the CPU"
+        cards = [
+            f"{torch.cuda.get_device_name(n)} with {_gigabytes(torch.cuda.mem_get_info(n)[0])} free"
+            for n in range(ranks)
+        ]
+        return ", ".join(cards)
+
+    @cached_property
+    def _weight_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self._weights.base.files(["unet"]))
+
+    def disk(self) -> str:
+        settings, survey = self._project.settings, Survey(self._project)
+        photos = len({entry.photo for listing in self._listings for entry in listing.entries})
+        small, large = (
+            each.sampling.height * each.sampling.width for each in (settings.decomposition, settings.composition)
+        )
+        needed = (
+            max(0, photos * _GARMENTS_PER_PHOTO - survey.of("decomposed_garments").rows)
+            * small
+            * _STORED_BYTES_PER_PIXEL
+        )
+        if survey.of("trained_encoder").state != CURRENT:  # as if the filter kept every photo
+            prompt = _PROMPT_BYTES if self._weight_bytes > 1e9 else 0
+            needed += photos * ((1 + _GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
+            needed += (_COPIES_WHILE_TRAINING + 1) * self._weight_bytes
+        free = shutil.disk_usage(self._project.data if self._project.data.exists() else self._project.root).free
+        verdict = f"{_gigabytes(free)} is free, and the run needs up to about {_gigabytes(needed)}"
+        if needed > free:
+            raise BootCompError(f"{verdict}.")
+        return verdict
+
+    def cluster(self) -> str:
+        if not (workers := busy_workers()):
+            raise BootCompError("No worker answers. Start some with `bootcomp worker`.")
+        return ", ".join(sorted(workers))
+
+
+def check(project: Project) -> Iterator[tuple[str, bool, str]]:
+    """Each subject, whether it is in order, and what was found."""
+    checks = _Checks(project)
+    subjects: list[Callable[[], str]] = [checks.sources, checks.models, checks.devices, checks.disk]
+    for subject in (*subjects, *[checks.cluster] * bool(os.environ.get(BROKER))):
+        try:
+            yield subject.__name__, True, subject()
+        except BootCompError as error:
+            yield subject.__name__, False, str(error).replace("\n", " ")

@@ -1,0 +1,203 @@
+"""Faults, each provoked for real. Those of training alone are in tests/models/test_training.py."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import polars as pl
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from benchmarks.kills import contents
+from bootcomp_models.backbone import Backbone
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.workers import launching
+from tests.commands import attempt, bootcomp, computed, refusal, shell
+from tests.corpora import person, put
+from tests.shops import Shop, workers_in_process
+
+COMMAND = [sys.executable, "-m", "bootcomp_pipeline"]
+
+
+def test_a_full_disk_is_a_plain_message_and_loses_nothing(shop, tmp_path):
+    if not shutil.which("unshare") or shell(tmp_path, "unshare -rm true").returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    shop.set("composition.training.steps=3")
+    before, room = contents(shop.root), sum(path.stat().st_size + 4096 for path in shop.root.rglob("*")) + 6 * 2**20
+    # It is mounted over the project's own path, so the sources stay put. A checkpoint takes 30 MB.
+    script = f"""set -e; cp -a {shop.root} copy; mount -t tmpfs -o size={room} none {shop.root}; cp -a copy/. {shop.root}
+        (cd {shop.root} && {" ".join(COMMAND)} run --until trained_encoder) || cp -a {shop.root} after"""
+    done = subprocess.run(
+        ["unshare", "-rm", "bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
+    assert "Error: The disk is full" in done.stderr, done.stderr[-3000:]
+    assert "Traceback" not in done.stderr
+    assert {
+        name: key for name, key in contents(tmp_path / "after").items() if name != "models"
+    }.items() <= before.items()
+    assert Shop(tmp_path / "after").run("trained_encoder") == {"trained_encoder": 1}
+
+
+def test_a_non_finite_picture_is_rejected_alone_and_tried_again(shop, monkeypatch):
+    shop.add("new")
+    shop.run("parsed_segments")
+    decode, first = Backbone.decode, []
+
+    def overflowing(backbone, latents):
+        first.append(first[0] if first else latents[0])
+        return decode(
+            backbone,
+            latents
+            * torch.where((latents - first[0]).flatten(1).abs().mean(1) < 0.01, torch.inf, 1)[:, None, None, None],
+        )
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Backbone, "decode", overflowing)
+        assert shop.run("captions")["decomposed_garments"] >= 2
+        ((_, reason),) = shop.standing("decomposed_garments").rejections
+    assert "non-finite" in reason
+    assert len(shop.library.filtered()) == 6
+    assert shop.run("captions")["decomposed_garments"] == 1
+    assert len(shop.library.filtered()) == 7
+
+
+@pytest.mark.parametrize("job", ["segments", "training"])
+def test_a_photo_that_changes_during_a_run_is_never_used_under_its_old_key(shop, monkeypatch, job):
+    shop.add("new")
+    launch, segments = launching.launch, len(shop.library.segments())
+
+    def changing(context, task):
+        if task.job == job:
+            put(shop.photo("new"), person("other"))
+        return launch(context, task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(launching, "launch", changing)
+        if job == "training":
+            with pytest.raises(BootCompError, match=r"new\.png: it has changed since it was listed"):
+                shop.run("trained_encoder")
+        else:
+            shop.run("captions")
+            assert "has changed" in shop.standing("parsed_segments").rejections[0][1]
+            assert len(shop.library.segments()) == segments
+    assert shop.run("trained_encoder")["human_photos"] == 1
+    assert len(shop.library.filtered()) == 7
+
+
+def test_two_commands_and_a_plain_dagster_run_at_once_train_once_and_double_nothing(shop):
+    shop.add("new")
+    shop.run("parsed_segments")
+    shop.set("composition.training.steps=3")
+    plain = "source env.sh && dagster asset materialize --select decomposed_garments --partition-range 0000...0002"
+    with ThreadPoolExecutor() as pool:
+        beside = pool.submit(shell, shop.root, plain)
+        runs = [pool.submit(bootcomp, shop.root, "run", "--until", "trained_encoder", "--json") for _ in range(2)]
+    assert beside.result().returncode == 0, beside.result().stderr[-2000:]
+    assert sorted(computed(run.result()).get("trained_encoder", 0) for run in runs) == [0, 1]
+    assert json.loads(shop.command("verify", "--json"))["problems"] == []
+    assert len(list(shop.root.glob("data/tensorboard/comp-*/events.*"))) == 2  # the first encoder's, and one more
+
+
+def test_a_reader_never_sees_half_a_write(shop):
+    store, rows = shop.project.store, pl.DataFrame({"key": [*map(str, range(5000))]})
+    store.replace(tables.COMPARISONS, rows.with_columns(same=True))
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(
+            lambda: [
+                (store.write, store.replace)[n % 3 == 0](tables.COMPARISONS, rows.with_columns(same=n % 2 == 0))
+                for n in range(20)
+            ]
+        )
+        seen = set()
+        while not writing.done():
+            seen.add((len(read := store.read(tables.COMPARISONS)), read["same"].sum()))
+    assert seen == {(5000, 0), (5000, 5000)}
+
+
+def test_sigterm_to_every_process_lets_two_ranks_save_first(shop):
+    shop.set("composition.training.steps=100000", "composition.training.checkpoint_every=100000", "compute.devices=2")
+    boards = set(shop.root.glob("data/tensorboard/*"))
+    command = [*COMMAND, "run", "--until", "trained_encoder"]
+    with subprocess.Popen(command, cwd=shop.root, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+        while set(shop.root.glob("data/tensorboard/*")) == boards:
+            assert run.poll() is None
+            time.sleep(0.2)
+        shell(shop.root, f"sleep 1; kill -{signal.SIGTERM.value} -- -{run.pid}")
+        said = run.communicate(timeout=120)[1]
+    (saved,) = shop.root.glob("data/training/*/step-*")
+    assert f"Training saved its progress at step {int(saved.name.removeprefix('step-'))}," in said.splitlines()[-1]
+
+
+def test_a_source_can_move_without_recomputing_anything(shop, tmp_path):
+    (shop.root / "source").rename(tmp_path / "elsewhere")
+    with pytest.raises(BootCompError, match="does not exist"):
+        shop.run()
+    shop.command("add", tmp_path / "elsewhere/list.csv", "--in-place-of", shop.root / "source/list.csv")
+    assert (shop.run(), shop.launched) == ({}, [])
+
+
+def test_a_store_of_a_newer_format_is_refused_untouched(shop):
+    put(shop.root / "data/format.json", '{"format": 2}')
+    shutil.rmtree(shop.root / "dagster_home")
+    before = {path: path.stat().st_mtime_ns for path in shop.root.rglob("*")}
+    for command in (["run"], ["prune", "--yes"], ["verify"]):
+        assert "format 2" in refusal(shop.root, *command)
+    assert {path: path.stat().st_mtime_ns for path in shop.root.rglob("*")} == before
+
+
+def test_a_project_of_format_1_opens_whole_and_its_unfinished_training_resumes(tmp_path, tiny):
+    """It was stored by release 0.1.0, and is never made again."""
+    with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    old, before = Shop(tmp_path / "shop"), contents(tmp_path / "shop")
+    old.set(f"models.lpips={tiny('alexnet')}")
+    assert (len(old.library.photos()), len(old.library.filtered(captions=True))) == (8, 6)
+    with workers_in_process() as launched:
+        assert (old.run("composition_encoder"), launched) == ({}, [])
+        assert contents(old.root) == before
+        assert json.loads(old.command("verify", "--json"))["problems"] == []
+        assert old.run() == {"eval_report": 1}  # for its new metrics, from the people that it has
+        assert launched == [("evaluation", 0)]
+        (tau,) = (
+            name.partition("/")[2]
+            for name in old.project.store.read(tables.HEADS)["key"]
+            if name.startswith("filtered_multi_garment_set/0")
+        )
+        assert old.run("trained_encoder", [tau]) == {"trained_encoder": 1}
+    (board,) = old.root.glob("data/tensorboard/*")
+    assert [event.step for event in EventAccumulator(str(board)).Reload().Scalars("loss")] == [2]
+
+
+def test_check_names_everything_that_would_stop_a_run(shop):
+    assert all(each["ok"] for each in json.loads(shop.command("check", "--json")).values())
+    shop.set("models.captioner=./nowhere", "evaluation.dino_model=./gone", "compute.devices=3")
+    done = attempt(shop.root, "check", "--json")
+    found = json.loads(done.stdout)
+    assert done.returncode
+    assert [name for name in found if not found[name]["ok"]] == ["models", "devices"]
+    assert "evaluation.dino_model" in found["models"]["found"]
+
+
+def test_verify_finds_flipped_bits_and_repair_lets_a_run_mend_them(shop):
+    before, store = contents(shop.root), shop.project.store
+    row = store.read(tables.SEGMENTS, [*tables.SEGMENTS.columns]).head(1)
+    picture = row["image"][0]
+    store.write(
+        tables.SEGMENTS, row.with_columns(image=pl.lit(picture[:99] + bytes([picture[99] ^ 1]) + picture[100:]))
+    )
+    with (shop.root / "data/checkpoint/comp/diffusion_pytorch_model.safetensors").open("r+b") as file:
+        file.seek(-5, 2)
+        file.write(b"wrong")
+    with pytest.raises(BootCompError, match="2 problems"):
+        shop.command("verify")
+    shop.command("verify", "--repair", "--yes")
+    assert set(shop.run()) == {"parsed_segments", "trained_encoder"}
+    assert contents(shop.root) == before
