@@ -9,9 +9,9 @@ demo: install
 test: install
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
-# The whole demo held to its targets, and the Dagster daemon and UI at work.
+# The whole demo held to its targets, the Dagster daemon and UI, faults and a cluster. The longest goes first.
 test-long: install
-	$(BIN)/pytest -q -m long
+	$(BIN)/pytest -q -m long --numprocesses 2 --dist loadfile --no-loadscope-reorder tests/test_*.py tests/pipeline
 
 lint: install
 	$(BIN)/ruff check .

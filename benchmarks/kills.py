@@ -52,7 +52,6 @@ def _start(root: Path) -> subprocess.Popen[str]:
             stderr=log,
             text=True,
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
 
@@ -112,6 +111,7 @@ def compare(
     folder: Path, trials: range, kills: int, settings: Sequence[str] = ()
 ) -> Iterator[tuple[Counter[str], list[str]]]:
     """For each trial, its kills, and whatever differs from the unbroken run or fails verification."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass it on ignored
     create_project(whole := folder / "unbroken", "smoke", [], settings := (*SETTINGS, *settings))
     durations, want = run_through(whole)[:-1], contents(whole)
     for seed in trials:

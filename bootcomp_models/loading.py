@@ -1,5 +1,7 @@
 """Loads weights onto a device, strictly."""
 
+import ctypes
+import platform
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -9,6 +11,8 @@ from bootcomp_models.hub import Model
 
 Device = torch.device | str | None
 Module = TypeVar("Module", bound=torch.nn.Module)
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(device: Device = None) -> torch.device:
@@ -38,8 +42,11 @@ def visit(module: Module, device: torch.device) -> Module:
     return module
 
 
-def hide_loading_bars() -> None:
-    """For commands, whose own progress bars say more."""
+def tune_process() -> None:
+    """For commands and workers, which own their process. Their own progress bars say more than the libraries'."""
+    if platform.libc_ver()[0] == "glibc":  # it would return each large tensor to the system, and fault it in again
+        for option, size in (_MMAP_THRESHOLD, 2**30), (_TRIM_THRESHOLD, -1):
+            ctypes.CDLL(None).mallopt(option, size)
     from transformers.utils import logging
 
     logging.disable_progress_bar()

@@ -6,6 +6,13 @@ from typing import Any, Literal, Self
 
 from bootcomp_models.prompts import GARMENT, OUTFIT, PRODUCT
 
+_SCHEDULERS = (
+    "DDIM DDPM DEISMultistep DPMSolverMultistep DPMSolverSDE DPMSolverSinglestep EulerAncestralDiscrete EulerDiscrete "
+    "HeunDiscrete KDPM2AncestralDiscrete KDPM2Discrete LCM LMSDiscrete PNDM SASolver TCD UniPCMultistep"
+)
+SAMPLERS = {name.removesuffix("Discrete"): name for name in _SCHEDULERS.split()}
+"""Those of diffusers' schedulers that suit Stable Diffusion, by their short names."""
+
 _LEARNT_PROMPTS = ("product_prompt", "garment_prompt")
 
 
@@ -37,6 +44,10 @@ class Sampling(Checked):
         self._require("from 1 to 999", 1, 999, "steps")
         if self.height % 8 or self.width % 8:
             raise ValueError(f"height and width must be multiples of 8, not {self.height} and {self.width}")
+        typed = self.sampler.lower().removesuffix("scheduler").removesuffix("discrete")
+        if not (sampler := next((name for name in SAMPLERS if name.lower() == typed), None)):
+            raise ValueError(f"sampler must be one of {', '.join(SAMPLERS)}, not '{self.sampler}'")
+        object.__setattr__(self, "sampler", sampler)  # one spelling, and so one recipe
 
     def wording(self) -> dict[str, str]:
         """The sampler and the prompts, where they are not the paper's."""

@@ -15,7 +15,7 @@ from bootcomp_models.keys import key_of
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project import BROKER, POSTGRES, Project
 from bootcomp_pipeline.scaffold import ensure_dagster_files
 from bootcomp_pipeline.store.tables import HEADS
 
@@ -69,7 +69,16 @@ def wait_for_devices(instance: dg.DagsterInstance, say: Callable[[str], None]) -
 def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     """With the project's tau among its partitions."""
     ensure_dagster_files(project)
-    with dg.DagsterInstance.from_config(str(project.dagster_home)) as instance:
+    try:
+        instance = dg.DagsterInstance.from_config(str(project.dagster_home))
+    except Exception as error:
+        if not os.environ.get(BROKER):
+            raise
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise BootCompError(
+            f"Cannot open the database that {POSTGRES} names: {cause}\nUnset {BROKER} to run on this machine alone."
+        ) from None
+    with instance:
         fail_abandoned_runs(instance)
         tidy_taus(instance, project, lambda _: None)
         yield instance

@@ -13,13 +13,16 @@ from bootcomp_pipeline.project import BROKER, POSTGRES, Project
 from bootcomp_pipeline.sources.reading import read_source
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_DRIVER = "postgresql+psycopg2://"
 _POSTGRES_STORAGE = f"\nstorage:\n  postgres:\n    postgres_url:\n      env: {POSTGRES}\n"
 
 
 def ensure_dagster_files(project: Project) -> None:
     """Without its dagster.yaml, Dagster would send telemetry and let GPU steps overlap."""
-    if (is_cluster := bool(os.environ.get(BROKER))) and not os.environ.get(POSTGRES):
-        raise BootCompError(f"{BROKER} is set, but {POSTGRES} is not. The machines need one database for Dagster.")
+    if (is_cluster := bool(os.environ.get(BROKER))) and not os.environ.get(POSTGRES, "").startswith(_DRIVER):
+        raise BootCompError(
+            f"With {BROKER} set, {POSTGRES} must be Dagster's database: {_DRIVER}USER:PASSWORD@HOST/NAME."
+        )
     endings = {
         project.dagster_home / "dagster.yaml": _POSTGRES_STORAGE * is_cluster,
         project.root / "workspace.yaml": "",

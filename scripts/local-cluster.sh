@@ -36,7 +36,7 @@ port="$(free_port)"
 "${owner[@]}" "$postgres/initdb" -D data -U dagster --auth scram-sha-256 --pwfile password --no-sync >/dev/null
 "${owner[@]}" "$postgres/postgres" -D data -h 127.0.0.1 -p "$port" -k "" 2>postgres.log &
 for _ in $(seq 100); do "$postgres/pg_isready" -q -h 127.0.0.1 -p "$port" && break || sleep 0.2; done
-export BOOTCOMP_POSTGRES="postgresql://dagster:$password@127.0.0.1:$port/postgres"
+export BOOTCOMP_POSTGRES="postgresql+psycopg2://dagster:$password@127.0.0.1:$port/postgres"
 
 port="$(free_port)"
 printf 'bind 127.0.0.1\nport %s\nrequirepass %s\nsave ""\nloglevel warning\n' "$port" "$password" >redis.conf

@@ -10,7 +10,7 @@ import torch
 from benchmarks.speed import contests, counting
 from benchmarks.speed.contests import Result, Sampled
 from benchmarks.speed.models import NARROW, SDXL, TINY, Models
-from bootcomp_models.loading import pick_device
+from bootcomp_models.loading import pick_device, tune_process
 from bootcomp_models.settings import RELEASED_DECOMPOSER, Training
 
 WORKS = ("decompose", "compose", "train", "count")
@@ -20,7 +20,7 @@ DECOMPOSER, COMPOSER = replace(RELEASED_DECOMPOSER, zero_snr=False), counting.PA
 def agreement(device: torch.device) -> dict[str, float]:
     """How far apart the two sides are on a tiny model in float32, where rounding cannot hide a mistake."""
     models, size = Models(TINY, device, torch.float32), {"height": 64, "width": 48, "steps": 3}
-    sampled, settings = Sampled(models, 3), Training(steps=2, batch_size=5, condition_dropout=0)
+    sampled, settings = Sampled(models, 3), Training(steps=3, batch_size=5, condition_dropout=0)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         return {
             "decompose": sampled.decomposing(replace(DECOMPOSER, **size), 4).difference,
@@ -44,7 +44,12 @@ def results(works: list[str], device: torch.device) -> Iterator[tuple[str, Resul
         del sampled
     for name, size, batch, micro, garments in ("decomposer", DECOMPOSER, 16, 8, 0), ("encoder", COMPOSER, 10, 2, 3):
         if "train" in works:
-            settings = Training(steps=4 if is_gpu else 2, batch_size=batch, micro_batch_size=micro, condition_dropout=0)
+            settings = Training(
+                steps=5 if is_gpu else 3,
+                batch_size=batch if is_gpu else batch // 2,
+                micro_batch_size=micro,
+                condition_dropout=0,
+            )
             halved = replace(size, height=size.height // 2, width=size.width // 2)
             result = contests.training(
                 *((models, size) if is_gpu else (replace(models, shape=NARROW), halved)), settings
@@ -58,6 +63,7 @@ def main() -> None:
     works, device = command.parse_args().works or WORKS[:3], pick_device()
     if unknown := {*works} - {*WORKS}:
         command.error(f"there is no work '{unknown.pop()}'")
+    tune_process()  # for both sides
     if "count" in works:
         print(*(f"{name:<56}{value:7.1f} TFLOP" for name, value in counting.operations().items()), sep="\n")
         print(*(f"{name:<56}{value:7.1f} GB" for name, value in counting.memory().items()), sep="\n")

@@ -129,8 +129,8 @@ class Sampled:
 def training(models: Models, size: Sampling, settings: Training) -> Result:
     """The decomposer's, or with a composer's `size` the encoder's, on outfits of 1 to 5 garments.
 
-    The first step compares the results and warms up, and the others are timed. The product's latents are in its cache
-    by then, as they are for all but the first of the paper's 65 to 100 epochs.
+    The first step compares the results, and the second is the first to run beside Adam's state. The others are timed.
+    The product's latents are in its cache, as they are for all but the first of the paper's 65 to 100 epochs.
     """
     is_encoder, backbone, batch = isinstance(size, ComposerSampling), models.backbone(), settings.batch_size
     counts = [1 + n % 5 if is_encoder else 1 for n in range(batch)]
@@ -146,10 +146,10 @@ def training(models: Models, size: Sampling, settings: Training) -> Result:
         return [pictures[key] for key in keys]
 
     def timed(step: Callable[[int], dict[str, float]]) -> tuple[dict[str, float], float]:
-        first, started = step(0), _now()
-        for number in range(1, settings.steps):
+        first, _, started = step(0), step(1), _now()
+        for number in range(2, settings.steps):
             step(number)
-        return first, (_now() - started) / (settings.steps - 1) / batch
+        return first, (_now() - started) / (settings.steps - 2) / batch
 
     _clear()
     AcceleratorState._reset_state(reset_partial_state=True)

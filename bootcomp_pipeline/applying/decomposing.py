@@ -81,11 +81,11 @@ class Dismantler:
             import torch
 
             from bootcomp_models.decomposer import Decomposer
-            from bootcomp_models.loading import hide_loading_bars
+            from bootcomp_models.loading import tune_process
             from bootcomp_models.parser import Parser
             from bootcomp_pipeline.scoring import load_scorer
 
-        hide_loading_bars()
+        tune_process()
         self._parser = None if masked else Parser(weights.model("models.parser"), None, settings.categories.spellings)
         self._scorer, dtype = load_scorer(weights), getattr(torch, options.get("dtype") or settings.compute.dtype, None)
         self._decomposer = Decomposer.from_pretrained(model, weights.base, weights.vae, dtype=dtype, **vars(sampling))

@@ -38,9 +38,9 @@ class Setup:
             import torch
 
             from bootcomp_models.composer import Composer
-            from bootcomp_models.loading import hide_loading_bars
+            from bootcomp_models.loading import tune_process
 
-        hide_loading_bars()
+        tune_process()
         device = {"dtype": getattr(torch, self.compute.dtype, None), "offload": self.compute.offload}
         settings = {**device, **vars(self.sampling), **vars(self.extras)}
         return Composer.from_pretrained(self.checkpoint, self.base, self.vae, **settings)
@@ -52,7 +52,7 @@ def overridden(settings: Settings, options: Mapping[str, Any]) -> Settings:
     try:
         return replace(settings, **{name: options[name] for name in names if options.get(name) is not None})  # type: ignore[type-var]
     except ValueError as error:
-        raise BootCompError(f"{str(error).capitalize()}.") from None
+        raise BootCompError(f"{str(error)[0].upper()}{str(error)[1:]}.") from None
 
 
 def open_project() -> Project:

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import dagster as dg
@@ -17,7 +18,7 @@ from bootcomp_pipeline.workers.task import Task
 
 
 def _step(folder: Path) -> dg.OpDefinition:
-    @dg.op(name=f"shard_{folder.name}", out={})
+    @dg.op(name=f"shard_{folder.name}", out=dg.Out(dg.Nothing))
     def compute(context: dg.OpExecutionContext) -> None:
         if not folder.exists():  # its run has been given up, and the shard is another run's by now
             return
@@ -44,6 +45,7 @@ def shards_job(folder: str, name: str, shards: list[str]) -> dg.JobDefinition:
 def main(folder: Path, name: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     follow_parent(folder)
+    warnings.filterwarnings("ignore", message="Task name 'execute_plan'")  # dagster-celery declares it for each step
     shards = sorted(path.name for path in folder.iterdir() if path.is_dir())
     arguments: dict[str, object] = {"folder": str(folder), "name": name, "shards": shards}
     job = dg.build_reconstructable_job("bootcomp_pipeline.cluster.job", "shards_job", None, arguments, "/")

@@ -38,10 +38,10 @@ def _held_out(scores: Scores) -> pl.DataFrame:
 
 def _distances(weights: Weights, pairs: pl.DataFrame) -> pl.DataFrame:
     with importing():
-        from bootcomp_models.loading import hide_loading_bars
+        from bootcomp_models.loading import tune_process
         from bootcomp_pipeline.scoring import load_scorer
 
-    hide_loading_bars()
+    tune_process()
     scorer, pictures, size = (
         load_scorer(weights),
         Pictures(weights.project),

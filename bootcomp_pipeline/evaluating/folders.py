@@ -88,10 +88,10 @@ def evaluate(
     if not methods:
         raise BootCompError("Give one or more folders of generated pictures.")
     with importing():
-        from bootcomp_models.loading import hide_loading_bars
+        from bootcomp_models.loading import tune_process
         from bootcomp_pipeline.evaluating.judging import Judge
 
-    hide_loading_bars()
+    tune_process()
     judge = Judge(weights, benchmark)
     return {
         name: {"metrics": judge(method.pictures), "missing": method.missing, "unreadable_real_photos": unreadable}

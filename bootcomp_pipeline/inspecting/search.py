@@ -144,9 +144,7 @@ class Searcher:
     def _embedder(self) -> Any:
         with importing():
             from bootcomp_models.embedding import VisionModel
-            from bootcomp_models.loading import hide_loading_bars
 
-        hide_loading_bars()
         return VisionModel(self._weights.model("models.embedder"))
 
     def _embed(self, image: Image.Image) -> list[float]:

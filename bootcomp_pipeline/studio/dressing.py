@@ -7,7 +7,7 @@ import gradio as gr
 
 from bootcomp_models.categories import PANTS, SHOES, UPPER
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.samplers import SAMPLERS
+from bootcomp_models.settings import SAMPLERS
 from bootcomp_pipeline.applying import generating
 from bootcomp_pipeline.applying.outfits_file import NamedOutfit
 from bootcomp_pipeline.applying.setup import overridden
@@ -69,9 +69,7 @@ class Dressing:
                             "steps": gr.Slider(1, max(100, sampling.steps), sampling.steps, step=1, label="Steps"),
                         }
                     with gr.Row():
-                        self._settings["sampler"] = gr.Dropdown(
-                            sorted({*SAMPLERS, sampling.sampler}), value=sampling.sampler, label="Sampler"
-                        )
+                        self._settings["sampler"] = gr.Dropdown([*SAMPLERS], value=sampling.sampler, label="Sampler")
                         images, seed = (
                             gr.Slider(1, 8, 1, step=1, label="Pictures"),
                             gr.Number(0, label="Seed", precision=0, minimum=0, maximum=2**53),

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import torch
 
-from bootcomp_models.loading import hide_loading_bars
+from bootcomp_models.loading import tune_process
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.workers.task import Task
 
@@ -14,7 +14,7 @@ _MODULES = {"training": "training", "evaluation": "evaluation", "embedding": "re
 
 def perform(task: Task) -> None:
     with importing():
-        hide_loading_bars()
+        tune_process()
         job = import_module(f"{__package__}.{_MODULES.get(task.job, 'rows')}")
     job.run(task)
     if torch.distributed.is_initialized():

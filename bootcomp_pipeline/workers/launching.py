@@ -20,8 +20,6 @@ from bootcomp_pipeline.workers.task import Task
 MACHINES, LAUNCHER = "BOOTCOMP_MACHINES", "BOOTCOMP_LAUNCHER"
 
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "DIFFUSERS_VERBOSITY": "error"}
-# glibc otherwise returns each large tensor to the system and faults it in again at the next step.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
 # Dagster's own Pipes session calls this preview API, which is nothing that a user could act on.
@@ -103,7 +101,7 @@ def training_machines() -> tuple[int, list[str]]:
 def launch(context: dg.AssetExecutionContext | dg.OpExecutionContext, task: Task) -> dict[str, Any]:
     """Runs the task to its end, and returns what its first rank reported."""
     machines, launcher = training_machines() if task.job == "training" else (1, [])
-    defaults = {**_QUIET, **_KEEP_MEMORY, "TQDM_MININTERVAL": "0.5" if os.isatty(2) else "5"}  # logs keep every redraw
+    defaults = {**_QUIET, "TQDM_MININTERVAL": "0.5" if os.isatty(2) else "5"}  # logs keep every redraw
     with task.project.task_folder(shared=bool(launcher)) as folder:
         task.save(folder)
         command, variables = launch_command(ranks_here(task.project), folder, machines)

@@ -10,7 +10,7 @@ from transformers import CLIPVisionModelWithProjection
 
 from bootcomp_models import BootCompError, Composer, Outfit, attach
 from bootcomp_models.hub import BUILT_IN_FOLDER
-from bootcomp_models.samplers import SAMPLERS
+from bootcomp_models.settings import SAMPLERS
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.joints import pose_map_of
 from tests.corpora import person, product, put
@@ -165,5 +165,5 @@ def test_every_sampler_draws_the_backdrop_that_is_asked_for(tmp_path):
     for name in SAMPLERS.keys() - {"DPMSolverSDE"}:  # which needs torchsde
         corner = np.asarray(composer([outfit], sampler=name.upper())[0])[:12, :12]
         assert np.abs(np.median(corner, axis=(0, 1)) - (190, 216, 242)).max() < 40, name
-    with pytest.raises(BootCompError, match="The samplers are"):
+    with pytest.raises(ValueError, match="must be one of DDIM"):
         composer([outfit], sampler="Eulre")

@@ -27,13 +27,15 @@ from tests.shops import Shop, workers_in_process
 COMMAND = [sys.executable, "-m", "bootcomp_pipeline"]
 
 
+@pytest.mark.long
 def test_a_full_disk_is_a_plain_message_and_loses_nothing(shop, tmp_path):
     if not shutil.which("unshare") or shell(tmp_path, "unshare -rm true").returncode:
         pytest.skip("a small disk cannot be mounted here")
     shop.set("composition.training.steps=3")
     before, room = contents(shop.root), sum(path.stat().st_size + 4096 for path in shop.root.rglob("*")) + 6 * 2**20
     # It is mounted over the project's own path, so the sources stay put. A checkpoint takes 30 MB.
-    script = f"""set -e; cp -a {shop.root} copy; mount -t tmpfs -o size={room} none {shop.root}; cp -a copy/. {shop.root}
+    script = f"""set -e; cp -a {shop.root} copy; mount -t tmpfs -o size={room} none {shop.root}
+        cp -a copy/. {shop.root}
         (cd {shop.root} && {" ".join(COMMAND)} run --until trained_encoder) || cp -a {shop.root} after"""
     done = subprocess.run(
         ["unshare", "-rm", "bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300
@@ -92,6 +94,7 @@ def test_a_photo_that_changes_during_a_run_is_never_used_under_its_old_key(shop,
     assert len(shop.library.filtered()) == 7
 
 
+@pytest.mark.long
 def test_two_commands_and_a_plain_dagster_run_at_once_train_once_and_double_nothing(shop):
     shop.add("new")
     shop.run("parsed_segments")
@@ -122,6 +125,7 @@ def test_a_reader_never_sees_half_a_write(shop):
     assert seen == {(5000, 0), (5000, 5000)}
 
 
+@pytest.mark.long
 def test_sigterm_to_every_process_lets_two_ranks_save_first(shop):
     shop.set("composition.training.steps=100000", "composition.training.checkpoint_every=100000", "compute.devices=2")
     boards = set(shop.root.glob("data/tensorboard/*"))

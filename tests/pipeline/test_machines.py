@@ -37,15 +37,16 @@ def cluster(shop):
     assert not (shop.root / "cluster.env").exists()
 
 
-def busy_worker(cluster):
+def busy_worker(cluster, run):
     """A Celery worker with all that it started, once one has reached its first rank."""
-    while True:
+    while run.poll() is None:
         for worker in cluster.children():
             with suppress(psutil.Error):
                 family = worker.children(recursive=True)
                 if sum("bootcomp_pipeline.workers" in each.cmdline() for each in family) == 2:
                     return [worker, *family]
         time.sleep(0.1)
+    raise AssertionError("the run ended before any worker began")
 
 
 def test_two_celery_workers_of_which_one_is_killed_give_the_single_machine_result(shop, cluster, tmp_path):
@@ -57,7 +58,7 @@ def test_two_celery_workers_of_which_one_is_killed_give_the_single_machine_resul
     with subprocess.Popen(command, cwd=shop.root, stdout=subprocess.PIPE, text=True) as run:
         sockets = [each for process in cluster.children(recursive=True) for each in process.net_connections("tcp")]
         assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"] * 2
-        for process in busy_worker(cluster):
+        for process in busy_worker(cluster, run):
             process.kill()
         counts = json.loads(run.communicate(timeout=600)[0])
     assert computed(counts) == alone.run()
