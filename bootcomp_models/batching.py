@@ -1,5 +1,6 @@
 """Batches that size themselves, shrink to fit, overlap, and survive one bad picture."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -50,12 +51,13 @@ def each_or_error(
         return [error] if len(items) == 1 else [each_or_error(work, [item])[0] for item in items]
 
 
-def overlapped(work: Callable[[Item], Result], batches: Iterable[Item]) -> Iterator[Result]:
+def overlapped(work: Callable[[Item], Result], batches: Iterable[Item], device: torch.device) -> Iterator[Result]:
     """In order, with two under way: while one holds the model, the other reads or writes its pictures.
 
     The first runs alone, since models load on first use and cannot load side by side.
     """
-    yield from map(work, islice(rest := iter(batches), 1))
+    is_busy = device.type == "cpu" and torch.get_num_threads() >= (os.cpu_count() or 1)  # no core is spare
+    yield from map(work, islice(rest := iter(batches), None if is_busy else 1))
     pool, running = ThreadPoolExecutor(2), deque[Future[Result]]()
     try:
         for batch in rest:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -136,7 +138,7 @@ def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Pa
     size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
     ordered = sorted(jobs, key=lambda job: (job.outfit.kind, len(job.outfit.garments)))
     batches = (ordered[start : start + size] for start in range(0, len(ordered), size))
-    results = (result for batch in overlapped(lambda batch: each_or_error(draw, batch), batches) for result in batch)
+    results = chain.from_iterable(overlapped(partial(each_or_error, draw), batches, composer.backbone.device))
     outcomes = zip(tqdm(results, "generating", len(jobs), unit="picture"), ordered, strict=True)
     return {job.path: str(result) for result, job in outcomes if isinstance(result, UnreadableImage)}
 

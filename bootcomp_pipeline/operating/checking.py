@@ -20,7 +20,7 @@ from bootcomp_pipeline.workers.launching import ranks_here, training_machines, v
 
 # docs/operations.md derives these.
 _GARMENTS_PER_PHOTO = 3.5
-_STORED_BYTES_PER_PIXEL = 1.7  # a segment and its product view, as PNG
+_STORED_BYTES_PER_PIXEL = 1.05  # a segment and its product view, as PNG
 _LATENT_BYTES_PER_PIXEL = 0.25
 _PROMPT_BYTES = 320_000
 _COPIES_WHILE_TRAINING = 10  # of the weights: three checkpoints with Adam's state, and the model

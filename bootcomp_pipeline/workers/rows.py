@@ -62,7 +62,7 @@ def _results(computation: Computation, batches: Sequence[pl.DataFrame]) -> Itera
         return [*zip(jobs, each_or_error(partial(shrinking, computation), jobs), strict=True)]
 
     computation.expect(pl.concat(batches))
-    return overlapped(compute, batches) if computation.overlaps else map(compute, batches)
+    return overlapped(compute, batches, computation.device) if computation.overlaps else map(compute, batches)
 
 
 def _commit(computation: Computation, finished: Sequence[Result]) -> None:

@@ -111,12 +111,12 @@ def test_shrinking_and_overlapping_keep_every_item_in_order(items, room):
             raise torch.OutOfMemoryError
         return batch
 
-    assert Shrinking()(work, items) == items == [*overlapped(lambda item: item, items)]
+    assert Shrinking()(work, items) == items == [*overlapped(lambda item: item, items, torch.device("cuda"))]
 
 
 def test_two_batches_really_are_under_way_at_once():
     meeting = threading.Barrier(2, timeout=10)
-    assert [*overlapped(lambda n: n and meeting.wait() * 0 + n, range(5))] == [0, 1, 2, 3, 4]
+    assert [*overlapped(lambda n: n and meeting.wait() * 0 + n, range(5), torch.device("cuda"))] == [0, 1, 2, 3, 4]
 
 
 def test_offloading_changes_nothing(load):
