@@ -10,6 +10,7 @@ from dagster_celery import celery_executor
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cluster.app import SETTINGS
+from bootcomp_pipeline.cluster.spreading import require_owner
 from bootcomp_pipeline.instance import owner_tags
 from bootcomp_pipeline.project import BROKER
 from bootcomp_pipeline.workers import launching
@@ -20,10 +21,9 @@ from bootcomp_pipeline.workers.task import Task
 def _step(folder: Path) -> dg.OpDefinition:
     @dg.op(name=f"shard_{folder.name}", out=dg.Out(dg.Nothing))
     def compute(context: dg.OpExecutionContext) -> None:
-        if not folder.exists():  # its run has been given up, and the shard is another run's by now
-            return
         try:
-            launching.launch(context, Task.load(folder))
+            require_owner(folder.parent)
+            launching.launch(context, Task.load(folder), lambda: require_owner(folder.parent))
         except BootCompError as error:
             if not isinstance(error, launching.WorkerCrashed) and "SIGTERM" not in str(error):
                 failure_file(folder.parent).write_text(str(error), encoding="utf-8")

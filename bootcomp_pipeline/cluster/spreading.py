@@ -3,10 +3,13 @@
 import os
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from filelock import FileLock, Timeout
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.instance import fail_abandoned_runs
@@ -37,6 +40,18 @@ def busy_workers() -> dict[str, bool]:
         raise BootCompError(f"The broker that {BROKER} names cannot be reached: {error}") from None
 
 
+def _owner_lock(folder: Path) -> FileLock:
+    return FileLock(folder / "owner.lock")
+
+
+def require_owner(folder: Path) -> None:
+    """A shard whose command has gone must free its GPU. The next command hands it out again."""
+    with suppress(Timeout):
+        if folder.exists():
+            _owner_lock(folder).acquire(timeout=0).lock.release()
+        raise WorkerCrashed("The command that asked for this shard has gone.")
+
+
 def spread(context: dg.AssetExecutionContext, task: Task) -> float:
     """Returns the seconds that it took. Raises `WorkerCrashed` if some shards are left, as a local worker would."""
     patience, started = task.project.settings.compute.patience_seconds, time.monotonic()
@@ -55,7 +70,7 @@ def spread(context: dg.AssetExecutionContext, task: Task) -> float:
             raise WorkerCrashed(f"A worker was lost with a shard of {task.job}.")
 
     celery_app()
-    with task.project.task_folder(shared=True) as folder:
+    with task.project.task_folder(shared=True) as folder, _owner_lock(folder):
         for (shard,), inputs in task.inputs.partition_by("shard", as_dict=True).items():
             (folder / shard).mkdir()
             replace(task, inputs=inputs).save(folder / shard)

@@ -14,7 +14,7 @@ import dagster as dg
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.workers.lifeline import run_child
+from bootcomp_pipeline.workers.lifeline import Look, run_child
 from bootcomp_pipeline.workers.task import Task
 
 MACHINES, LAUNCHER = "BOOTCOMP_MACHINES", "BOOTCOMP_LAUNCHER"
@@ -98,7 +98,7 @@ def training_machines() -> tuple[int, list[str]]:
     return int(count), launcher
 
 
-def launch(context: dg.AssetExecutionContext | dg.OpExecutionContext, task: Task) -> dict[str, Any]:
+def launch(context: dg.AssetExecutionContext | dg.OpExecutionContext, task: Task, look: Look = None) -> dict[str, Any]:
     """Runs the task to its end, and returns what its first rank reported."""
     machines, launcher = training_machines() if task.job == "training" else (1, [])
     defaults = {**_QUIET, "TQDM_MININTERVAL": "0.5" if os.isatty(2) else "5"}  # logs keep every redraw
@@ -112,7 +112,7 @@ def launch(context: dg.AssetExecutionContext | dg.OpExecutionContext, task: Task
         with dg.open_pipes_session(context, injector, reader) as pipes:
             environment = {**defaults, **os.environ, **variables, **pipes.get_bootstrap_env_vars()}
             status = run_child(
-                [*launcher, *command, "-m", "bootcomp_pipeline.workers", str(folder)], environment, folder
+                [*launcher, *command, "-m", "bootcomp_pipeline.workers", str(folder)], environment, folder, look
             )
         if status or not pipes.get_custom_messages():
             raise WorkerCrashed(

@@ -17,6 +17,9 @@ import psutil
 
 from bootcomp_models.errors import BootCompError, Stopped
 
+Look = Callable[[], None] | None
+"""Called every second while a child runs. It may raise, to end the child."""
+
 
 def failure_file(folder: Path) -> Path:
     return folder / "failure.txt"
@@ -37,10 +40,8 @@ def follow_parent(folder: Path) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_child(
-    command: Sequence[str], environment: Mapping[str, str], folder: Path, look: Callable[[], None] = lambda: None
-) -> int:
-    """Returns its status, or raises its message. `look` is called every second, and may raise to end it.
+def run_child(command: Sequence[str], environment: Mapping[str, str], folder: Path, look: Look = None) -> int:
+    """Returns its status, or raises its message.
 
     SIGTERM is passed on as a request to stop, and the child is given all the time that it needs to save.
     """
@@ -56,7 +57,8 @@ def run_child(
             while child.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(1)
-                look()
+                if look:
+                    look()
         except BaseException:
             with suppress(psutil.Error):
                 for process in (*psutil.Process(child.pid).children(recursive=True), psutil.Process(child.pid)):

@@ -68,6 +68,16 @@ def test_two_celery_workers_of_which_one_is_killed_give_the_single_machine_resul
     assert all(repr(each) in runs for each in [("segments", "FAILURE"), ("garments", "SUCCESS"), ("scores", "SUCCESS")])
 
 
+def test_a_killed_command_leaves_no_shard_at_work_on_the_cluster(shop, cluster):
+    shop.add("new")
+    with subprocess.Popen(["bash", "-c", "source cluster.env && exec bootcomp run"], cwd=shop.root) as run:
+        rank = busy_worker(cluster, run)[-1]
+        rank.suspend()  # so that it cannot simply finish
+        run.kill()
+    psutil.wait_procs([rank], 20)
+    assert not rank.is_running() or rank.status() == psutil.STATUS_ZOMBIE
+
+
 def test_two_launchers_as_two_machines_train_to_the_one_machine_result(shop, tmp_path):
     shop.set("composition.training.steps=3", "composition.training.batch_size=3")
     alone = Shop(shutil.copytree(shop.root, tmp_path / "alone", symlinks=True))
