@@ -9,7 +9,7 @@ demo: install
 test: install
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
-# The whole demo held to its targets, the Dagster daemon and UI, faults and a cluster. The longest goes first.
+# The whole demo held to its targets, the Dagster daemon and UI, real photos, faults and a cluster.
 test-long: install
 	$(BIN)/pytest -q -m long --numprocesses 2 --dist loadfile --no-loadscope-reorder tests/test_*.py tests/pipeline
 

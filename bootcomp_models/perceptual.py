@@ -41,8 +41,8 @@ class Lpips:
             network.net.load_state_dict(layers, assign=True)
         self.least_side = 31 if is_alexnet else 16
         self._trunk, self._scaling = network.net.to(self._device), type(network.scaling_layer)().to(self._device)
-        heads = torch.load(_heads_file(network.pnet_type), self._device, weights_only=True)
-        self._heads = [heads[f"lin{layer}.model.1.weight"].sqrt() for layer in range(network.L)]
+        heads = torch.load(_heads_file(network.pnet_type), "cpu", weights_only=True)
+        self._heads = [heads[f"lin{layer}.model.1.weight"].sqrt().to(self._device) for layer in range(network.L)]
 
     @torch.no_grad()
     def embed(self, pixels: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from bootcomp_models.errors import BootCompError
 PARTITIONS = "tau"
 NO_FILTERING = 1.0
 
+_PLUS = re.compile(r"(?<![\d.]e)\+")  # not that of an exponent
 _VARIANT = re.compile(r"(?P<segmented>segmented)|n(?P<photos>0*[1-9]\d{0,11})|seed(?P<seed>\d{1,12})", re.ASCII)
 
 
@@ -23,7 +24,7 @@ class Arm:
 
     @classmethod
     def of(cls, text: str | float) -> "Arm":
-        number, *variants = (part.strip() for part in str(text).lower().removeprefix("+").split("+"))
+        number, *variants = (part.strip() for part in _PLUS.split(str(text).lower().strip().removeprefix("+")))
         try:
             tau = float(number)
         except ValueError:

@@ -69,7 +69,7 @@ def tiny_settings(tiny, preset):
     }
 
 
-@pytest.mark.parametrize("preset", ["released", "sdxl", "sd15"])
+@pytest.mark.parametrize("preset", ["released", "sdxl", pytest.param("sd15", marks=pytest.mark.long)])
 def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, preset):
     ranks = {"compute__devices": 2 if preset == "sd15" else 0}
     source = shop.parent / "people" if preset == "released" else shop  # `released` needs no pairs

@@ -15,6 +15,8 @@ from bootcomp_pipeline.store import tables
 from tests.commands import bootcomp, init, report_of
 from tests.shops import Shop, workers_in_process
 
+pytestmark = pytest.mark.long
+
 CLOTHES = re.compile(r"shirt|top\b|blouse|sweat|dress|jacket|pants|jeans|skirt|shorts|leotard|suit|sleeve|bra\b")
 
 

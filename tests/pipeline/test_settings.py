@@ -68,7 +68,7 @@ def test_adding_a_source_keeps_the_rest_of_the_file_and_adds_it_once(tmp_path):
     assert "a folder of photos, 1 photos" in add_source(Project.open(tmp_path), source)
     assert "already" in add_source(Project.open(tmp_path), source)
     settings = Project.open(tmp_path).settings
-    assert (settings.sources, settings.corpus.shards) == ([str(source)], 3)
+    assert (settings.sources, settings.corpus.shards) == ([source.name], 3)  # inside the project, it moves with it
     assert "# ours" in file.read_text()
 
 
