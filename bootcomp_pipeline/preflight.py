@@ -9,7 +9,6 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.training import NO_DECOMPOSER
-from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.settings import INCEPTION
 from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.weights import Weights
@@ -24,9 +23,9 @@ def _fetch_inception() -> None:
             Inception("cpu")
 
 
-def check(project: Project, assets: Collection[str], listings: list[Listing]) -> None:
+def check(weights: Weights, assets: Collection[str], listings: list[Listing]) -> None:
     """Fetches each model that these assets will need for these sources."""
-    settings, weights = project.settings, Weights(project)
+    settings = weights.project.settings
     entries = [entry for listing in listings for entry in listing.entries]
     vocabulary = Vocabulary(settings.categories)
     if "decomposition_model" in assets:

@@ -75,9 +75,8 @@ class _Runner:
 
 
 def run(project: Project, request: Request, say: Callable[[str], None]) -> Outcome:
-    listings = list_sources(project)
-    preflight.check(project, request.assets, listings)
-    weights = Weights(project)
+    listings, weights = list_sources(project), Weights(project)
+    preflight.check(weights, request.assets, listings)
     for key in (tau for name, tau in request.steps if name == filtering.ASSET and tau):
         ownership.choose(weights, key) if key in request.named_taus else ownership.require_own(weights, key)
     try:

@@ -42,7 +42,7 @@ class _Checks:
         return " ".join(listing.summary for listing in self._listings)
 
     def models(self) -> str:
-        preflight.check(self._project, GRAPH, self._listings)
+        preflight.check(self._weights, GRAPH, self._listings)
         ownership.require_own(self._weights, self._project.tau)
         return ", ".join(sorted({each["weights"] for each in self._weights.names.values()}))
 
