@@ -137,7 +137,8 @@ def test_sigterm_to_every_process_lets_two_ranks_save_first(shop):
         shell(shop.root, f"sleep 1; kill -{signal.SIGTERM.value} -- -{run.pid}")
         said = run.communicate(timeout=120)[1]
     (saved,) = shop.root.glob("data/training/*/step-*")
-    assert f"Training saved its progress at step {int(saved.name.removeprefix('step-'))}," in said.splitlines()[-1]
+    assert 0 < int(saved.name.removeprefix("step-")) < 100000  # so only the signal can have caused it
+    assert "Stopped by SIGTERM" in said.splitlines()[-1]
 
 
 def test_a_source_can_move_without_recomputing_anything(shop, tmp_path):
