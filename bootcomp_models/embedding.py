@@ -39,8 +39,8 @@ class VisionModel:
         own: Any = getattr(self._processor, "crop_size", None) or self._processor.size
         self._side = size or own.get("height") or own["shortest_edge"]
 
-    def _pixels(self, images: Sequence[Image.Image], side: int) -> Tensor:
-        squares = [image.resize((side, side), Image.Resampling.BICUBIC) for image in images]
+    def _pixels(self, images: Sequence[Image.Image]) -> Tensor:
+        squares = [image.resize((self._side, self._side), Image.Resampling.BICUBIC) for image in images]
         inputs = self._processor(squares, do_resize=False, do_center_crop=False, return_tensors="pt")
         return inputs.pixel_values.to(self.network.device)
 
@@ -48,7 +48,7 @@ class VisionModel:
     def patches(self, image: Image.Image) -> Tensor:
         """One picture's local features, as [channels, rows, columns]."""
         network = getattr(self.network, "vision_model", self.network)
-        states = network(pixel_values=self._pixels([image], self._side)).last_hidden_state[0]
+        states = network(pixel_values=self._pixels([image])).last_hidden_state[0]
         if states.ndim == 3:
             return states
         rows = self._side // network.config.patch_size
@@ -56,7 +56,7 @@ class VisionModel:
 
     @torch.no_grad()
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        pixels = self._pixels(images, self._side)
+        pixels = self._pixels(images)
         if hasattr(self.network, "get_image_features"):  # CLIP and its kin
             return self.network.get_image_features(pixel_values=pixels).pooler_output.cpu()
         output = self.network(pixel_values=pixels)

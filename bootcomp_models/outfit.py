@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import Picture
-from bootcomp_models.prompts import OUTFIT, outfit_prompt
+from bootcomp_models.prompts import outfit_prompt
 
 Garments = Sequence[tuple[str, Picture]]
 """Category and picture; a category may repeat."""
@@ -37,10 +37,6 @@ class Outfit:
     @property
     def categories(self) -> list[str]:
         return [category for category, _ in self.garments]
-
-    @property
-    def text(self) -> str:
-        return self.worded(OUTFIT)
 
     def worded(self, template: str) -> str:
         return outfit_prompt(self.categories, template) if self.prompt is None else self.prompt

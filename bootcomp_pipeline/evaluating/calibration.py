@@ -99,7 +99,7 @@ def calibrate(weights: Weights) -> dict[str, Any]:
     distances = _distances(weights, pairs)
     suggested, top = suggest(distances), min(1.0, float(np.quantile(distances["distance"], 0.9)))
     step = max(0.01, math.ceil(100 * top / _ROWS) / 100)
-    taus = sorted({suggested, weights.project.settings.tau, *(round(step * n, 2) for n in range(1, _ROWS + 1))} - {1.0})
+    taus = sorted({suggested, weights.project.settings.tau, *(round(step * n, 2) for n in range(1, _ROWS + 1))})
     kept, photos, is_estimate = _photos_kept(scores, distances, taus := [tau for tau in taus if tau < 1])
     categories = {name: rows for (name,), rows in sorted(distances.partition_by("category", as_dict=True).items())}
     return {
