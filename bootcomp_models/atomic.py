@@ -16,6 +16,16 @@ def written_aside(target: Path) -> Iterator[Path]:
         yield aside
         aside.replace(target)
     finally:
-        if aside.is_dir() and not aside.is_symlink():
-            shutil.rmtree(aside)
-        aside.unlink(missing_ok=True)
+        remove(aside)
+
+
+def write_whole(target: Path, content: bytes | str) -> None:
+    with written_aside(target) as aside:
+        aside.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def remove(path: Path) -> None:
+    """A file, a link or a whole folder, if there is one."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

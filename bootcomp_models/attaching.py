@@ -11,13 +11,12 @@ from torch import Tensor
 from bootcomp_models.attention import ExtendedSelfAttention, Extension, wired
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.checkpoint import ENCODER, composer_sampling
-from bootcomp_models.composer import garment_pixels
+from bootcomp_models.composer import garment_pixels, garment_text
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.images import Fit
 from bootcomp_models.network import transformer_blocks
-from bootcomp_models.outfit import Garments
-from bootcomp_models.prompts import garment_prompt
+from bootcomp_models.outfit import Garments, Outfit
 from bootcomp_models.text import TextEncoder
 
 _SLOT = "bootcomp_attachment"
@@ -56,16 +55,12 @@ class Attachment:
     @torch.no_grad()
     def wear(self, garments: Garments) -> None:
         """Change the garments, without loading the encoder again."""
-        if not garments:
-            raise BootCompError("An outfit needs at least one garment.")
+        text = garment_text(self._backbone, Outfit(garments).categories, self._sampling)
         vae, pixels = self._backbone.vae, garment_pixels(garments, self._sampling, self._fit)
         with ExitStack() as stack:
             if vae.dtype == torch.float16 and vae.config.force_upcast:
                 stack.callback(torch.nn.Module.half, torch.nn.Module.float(vae))
             latents = self._backbone.encode(pixels)
-        text = self._backbone.text.remembered(
-            [garment_prompt(name, self._sampling.garment_prompt) for name, _ in garments]
-        )
         self._features: list[Tensor] = [layer.flatten(0, 1)[None] for layer in self._encoder.features(latents, text)]
 
     def _before(self, unet: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The frozen parts of a base model that surround its UNet: VAE, text encoders and noise schedule."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from transformers import CLIPTextModel, CLIPTextModelWithProjection, CLIPTokeniz
 
 from bootcomp_models.acceleration import Choice
 from bootcomp_models.hub import TEXT_PARTS, Model
-from bootcomp_models.loading import Device, is_short_of_memory, load_weights, pick_device, pick_dtype, visit
+from bootcomp_models.loading import Device, Dtype, is_short_of_memory, load_weights, pick_device, pick_dtype, visit
 from bootcomp_models.network import Network
 from bootcomp_models.text import TextEncoder
 
@@ -32,14 +33,14 @@ class Backbone:
     @classmethod
     def load(
         cls,
-        base: Model,
-        vae: Model | None = None,
+        base: Model | str | Path,
+        vae: Model | str | Path | None = None,
         device: Device = None,
-        dtype: torch.dtype | None = None,
+        dtype: Dtype = None,
         offload: Choice = False,
     ) -> "Backbone":
         """`vae` is a folder or repository that holds only a VAE; without one, the base's own is used."""
-        device = pick_device(device)
+        base, vae, device = Model.of(base, "base"), Model.of(vae, "vae") if vae else None, pick_device(device)
         dtype = pick_dtype(device, dtype)
         offload = is_short_of_memory(device) if offload == "auto" else offload
         home = _HOST if offload else device

@@ -22,6 +22,7 @@ from bootcomp_models.settings import (
 )
 
 DECOMPOSER, ENCODER = "decomp", "comp"
+PART_NAMES = {DECOMPOSER: "decomposer", ENCODER: "encoder"}
 
 _CARD = "bootcomp.json"
 _FORMAT = 1

@@ -23,7 +23,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.extras import Extras
 from bootcomp_models.hub import Model
 from bootcomp_models.images import Fit, fit_image, load_image
-from bootcomp_models.loading import Device
+from bootcomp_models.loading import Device, Dtype
 from bootcomp_models.network import Control, Network, References
 from bootcomp_models.outfit import Garments, Outfit
 from bootcomp_models.pixels import to_tensor
@@ -31,6 +31,7 @@ from bootcomp_models.prompts import garment_prompt
 from bootcomp_models.sampling import Branch, Guided, Known, develop, sample
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_models.subjects import Canvas, Subjects, fit_pose_map
+from bootcomp_models.text import Text
 
 
 def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
@@ -43,6 +44,10 @@ def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
 
 def garment_pixels(garments: Garments, sampling: ComposerSampling, fit: Fit) -> Tensor:
     return to_tensor([fit_image(load_image(each), sampling.height, sampling.width, fit) for _, each in garments])
+
+
+def garment_text(backbone: Backbone, categories: Sequence[str], sampling: ComposerSampling) -> Text:
+    return backbone.text.remembered([garment_prompt(category, sampling.garment_prompt) for category in categories])
 
 
 class Composer:
@@ -75,7 +80,7 @@ class Composer:
         vae: Model | str | Path | None = None,
         *,
         device: Device = None,
-        dtype: torch.dtype | None = None,
+        dtype: Dtype = None,
         offload: Choice = "auto",
         **settings: Any,
     ) -> "Composer":
@@ -83,7 +88,7 @@ class Composer:
         checkpoint = Model.of(checkpoint, "checkpoint")
         extras = Extras(**{each.name: settings.pop(each.name) for each in fields(Extras) if each.name in settings})
         sampling = replace(composer_sampling(checkpoint), **settings)
-        backbone = Backbone.load(Model.of(base, "base"), Model.of(vae, "vae") if vae else None, device, dtype, offload)
+        backbone = Backbone.load(base, vae, device, dtype, offload)
         return cls(backbone, backbone.network(checkpoint, ENCODER, visiting=True), backbone.network(), sampling, extras)
 
     def expect(self, pictures: int, compile: Choice = "auto") -> None:
@@ -118,7 +123,7 @@ class Composer:
             maps = self._pose_maps(outfits, canvases, size)
             known = self._known(canvases)
             guided = self.guided(
-                self.features(self.backbone.encode(pixels), [category for category, _ in garments]),
+                self.features(self.backbone.encode(pixels), [category for category, _ in garments], sampling),
                 [len(outfit.garments) for outfit in outfits],
                 [outfit.worded(sampling.outfit_prompt) for outfit in outfits],
                 [outfit.negative_prompt for outfit in outfits],
@@ -157,9 +162,12 @@ class Composer:
         latents = backbone.encode(pixels * (1 - masks) if is_inpainter else pixels)
         return Known(latents, repainted, torch.cat([repainted, latents], dim=1) if is_inpainter else None)
 
-    def features(self, garment_latents: Tensor, categories: Sequence[str]) -> list[Tensor]:
-        prompts = [garment_prompt(category, self.sampling.garment_prompt) for category in categories]
-        return self.encoder.features(garment_latents, self.backbone.text.remembered(prompts))
+    def features(
+        self, garment_latents: Tensor, categories: Sequence[str], sampling: ComposerSampling | None = None
+    ) -> list[Tensor]:
+        return self.encoder.features(
+            garment_latents, garment_text(self.backbone, categories, sampling or self.sampling)
+        )
 
     def guided(
         self,

@@ -16,7 +16,7 @@ from bootcomp_models.backbone import Backbone
 from bootcomp_models.batching import Shrinking
 from bootcomp_models.checkpoint import DECOMPOSER, decomposer_sampling
 from bootcomp_models.hub import Model
-from bootcomp_models.loading import Device
+from bootcomp_models.loading import Device, Dtype
 from bootcomp_models.network import Network, References
 from bootcomp_models.prompts import product_prompt
 from bootcomp_models.sampling import Branch, Guided, develop, sample
@@ -39,13 +39,13 @@ class Decomposer:
         vae: Model | str | Path | None = None,
         *,
         device: Device = None,
-        dtype: torch.dtype | None = None,
+        dtype: Dtype = None,
         **sampling: Any,
     ) -> "Decomposer":
         """Load `checkpoint/decomp`. `sampling` overrides fields of the checkpoint's `DecomposerSampling`."""
         checkpoint = Model.of(checkpoint, "checkpoint")
         settings = replace(decomposer_sampling(checkpoint), **sampling)
-        backbone = Backbone.load(Model.of(base, "base"), Model.of(vae, "vae") if vae else None, device, dtype)
+        backbone = Backbone.load(base, vae, device, dtype)
         return cls(backbone, backbone.network(checkpoint, DECOMPOSER), settings)
 
     def __call__(self, segments: Sequence[Segment], seeds: Sequence[int] | None = None) -> list[Image.Image]:

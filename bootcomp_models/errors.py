@@ -10,7 +10,10 @@ class UnreadableImage(BootCompError):
 
 
 class Stopped(BootCompError):
+    """Nothing went wrong: the job was asked to stop."""
+
     def __init__(self, kept: str = "Finished work is kept") -> None:
+        self.kept = kept
         super().__init__(f"Stopped by SIGTERM. {kept}, so running again continues from there.")
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.PngImagePlugin import PngInfo
 
 from bootcomp_models.errors import UnreadableImage
 
@@ -103,7 +104,12 @@ def _fit(
     return padded
 
 
-def png_bytes(image: Image.Image) -> bytes:
+def png_bytes(image: Image.Image, notes: PngInfo | None = None) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=3)
+    image.save(buffer, "PNG", pnginfo=notes, compress_level=3)
     return buffer.getvalue()
+
+
+def png_name(stem: str, index: int) -> str:
+    """For several pictures of one thing: NAME.png, NAME-2.png and so on."""
+    return f"{stem}-{index + 1}.png" if index else f"{stem}.png"

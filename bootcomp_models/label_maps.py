@@ -1,12 +1,15 @@
 """Reads label maps and masks, whose values must survive untouched. Does not import torch."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from bootcomp_models.errors import UnreadableImage
-from bootcomp_models.images import ImageFile, Picture, opened
+from bootcomp_models.images import ImageFile, Picture, load_image, opened
+
+Mask = NDArray[np.bool_]
 
 _TOLERANCE = 0.02  # of the ratio of width to height
 _QUARTER_TURNS = {
@@ -19,6 +22,17 @@ _QUARTER_TURNS = {
 
 def orientation_of(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _open(file: Picture) -> AbstractContextManager[Image.Image]:
+    return nullcontext(file) if isinstance(file, Image.Image) else opened(file)
+
+
+def load_oriented(photo: Picture) -> tuple[Image.Image, int]:
+    """The upright photo, and the orientation that it was stored in, which its maps may still have."""
+    with _open(photo) as image:
+        orientation = orientation_of(image)
+        return load_image(image), orientation
 
 
 def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
@@ -40,7 +54,7 @@ def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
 
 def load_mask(file: Picture) -> Image.Image:
     """A grey picture that is 1 on the garment, from a mask that is white, opaque or of one colour there."""
-    with nullcontext(file) if isinstance(file, Image.Image) else opened(file) as image:
+    with _open(file) as image:
         upright = ImageOps.exif_transpose(image)
         layers = np.asarray(upright.convert("RGBA"))
     colours, alpha = layers[..., :3].astype(np.int16), layers[..., 3]
@@ -61,10 +75,17 @@ def proportioned_alike(first: tuple[int, int], second: tuple[int, int]) -> bool:
     return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= _TOLERANCE
 
 
-def turn_to_match(size: tuple[int, int], photo_size: tuple[int, int], orientation: int) -> Image.Transpose | None:
+def turn_to_match(
+    size: tuple[int, int], photo_size: tuple[int, int], orientation: int, name: str = "it"
+) -> Image.Transpose | None:
     """The turn that aligns a map with its upright photo. Tools that ignore EXIF make maps of the sideways one."""
     if proportioned_alike(size, photo_size):
         return None
     if orientation in _QUARTER_TURNS and proportioned_alike((size[1], size[0]), photo_size):
         return _QUARTER_TURNS[orientation]
-    raise UnreadableImage(f"it is {size[0]}x{size[1]}, but its photo is {photo_size[0]}x{photo_size[1]}")
+    raise UnreadableImage(f"{name} is {size[0]}x{size[1]}, but its photo is {photo_size[0]}x{photo_size[1]}")
+
+
+def turned_to_match(labels: Image.Image, photo: Image.Image, orientation: int, name: str = "it") -> Image.Image:
+    turn = turn_to_match(labels.size, photo.size, orientation, name)
+    return labels if turn is None else labels.transpose(turn)

@@ -2,14 +2,18 @@
 
 import ctypes
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
+from transformers.utils import logging
 
 from bootcomp_models.hub import Model
 
 Device = torch.device | str | None
+Dtype = torch.dtype | str | None
+"""A dtype or its name. None and "auto" leave the choice to the device."""
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -19,8 +23,10 @@ def pick_device(device: Device = None) -> torch.device:
     return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
-def pick_dtype(device: torch.device, dtype: torch.dtype | None = None) -> torch.dtype:
-    return dtype or (torch.float32 if device.type == "cpu" else torch.float16)
+def pick_dtype(device: torch.device, dtype: Dtype = None) -> torch.dtype:
+    if dtype is None or dtype == "auto":
+        return torch.float32 if device.type == "cpu" else torch.float16
+    return getattr(torch, dtype) if isinstance(dtype, str) else dtype
 
 
 def fastest_precision(device: torch.device) -> str:
@@ -43,13 +49,20 @@ def visit(module: Module, device: torch.device) -> Module:
 
 
 def tune_process() -> None:
-    """For commands and workers, which own their process. Their own progress bars say more than the libraries'."""
+    """For commands and workers, which own their process."""
     if platform.libc_ver()[0] == "glibc":  # it would return each large tensor to the system, and fault it in again
         for option, size in (_MMAP_THRESHOLD, 2**30), (_TRIM_THRESHOLD, -1):
             ctypes.CDLL(None).mallopt(option, size)
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
+
+@contextmanager
+def _without_loading_bars() -> Iterator[None]:
+    """Transformers draws one for each model, however small."""
+    before = logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **{**options, "disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(before)
 
 
 def load_weights(
@@ -61,7 +74,7 @@ def load_weights(
     name holds one of `unused`.
     """
     folder = model.locate([part]) / part
-    with model.loading():
+    with model.loading(), _without_loading_bars():
         module, report = kind.from_pretrained(folder, dtype=dtype, use_safetensors=True, output_loading_info=True)
     if missing := sorted(name for name in report["missing_keys"] if not any(word in name for word in unused)):
         raise model.error(f"it lacks {len(missing)} weights of a {type(module).__name__}, such as {missing[0]}")

@@ -172,9 +172,10 @@ class Network(nn.Module):
         block.norm1.requires_grad_(True)
 
     def checkpoint_gradients(self, enabled: bool = True) -> None:
-        self.unet.enable_gradient_checkpointing(
-            _checkpoint_with_wiring
-        ) if enabled else self.unet.disable_gradient_checkpointing()
+        if enabled:
+            self.unet.enable_gradient_checkpointing(_checkpoint_with_wiring)
+        else:
+            self.unet.disable_gradient_checkpointing()
 
 
 def _checkpoint_with_wiring(block: nn.Module, *arguments: object) -> Any:

@@ -1,6 +1,5 @@
 """Generated PNGs say that they are generated, and carry their recipe. Does not import torch."""
 
-import io
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from bootcomp_models.images import ImageFile, opened
+from bootcomp_models.images import ImageFile, opened, png_bytes
 
 _KEYWORD = "bootcomp"
 # IPTC's term for a picture made by a trained model, which photo tools and search engines read.
@@ -25,8 +24,7 @@ def generated_png(image: Image.Image, recipe: Mapping[str, Any]) -> bytes:
     notes.add_text("Software", "BootComp (generated image)")
     notes.add_text(_KEYWORD, json.dumps(recipe))
     notes.add_itxt("XML:com.adobe.xmp", _XMP)
-    image.save(buffer := io.BytesIO(), "PNG", pnginfo=notes, compress_level=3)
-    return buffer.getvalue()
+    return png_bytes(image, notes)
 
 
 def recipe_in(file: ImageFile) -> dict[str, Any] | None:

@@ -13,12 +13,12 @@ from bootcomp_models.errors import NobodyFound, UnreadableImage
 from bootcomp_models.extras import Extras
 from bootcomp_models.framing import Frame
 from bootcomp_models.images import Picture, fit_image, load_image
-from bootcomp_models.label_maps import load_mask, proportioned_alike
+from bootcomp_models.label_maps import Mask, load_mask, load_oriented, proportioned_alike, turned_to_match
 from bootcomp_models.parser import Parser
 from bootcomp_models.pose_estimator import PoseEstimator
 from bootcomp_models.segments import without_specks
 from bootcomp_models.skeletons import draw_skeleton
-from bootcomp_models.try_on_masks import BODY, Mask, try_on_mask
+from bootcomp_models.try_on_masks import BODY, try_on_mask
 
 _LEAST_SHARE = 0.0005  # of the picture, for a patch of a label to count
 _LEAST_JOINTS = 5
@@ -71,17 +71,13 @@ class Subjects:
         return Frame.around(person, photo.size, size)
 
     def canvas(self, person: Picture, categories: Sequence[str], mask: Picture | None, size: tuple[int, int]) -> Canvas:
-        photo = load_image(person)
+        photo, orientation = load_oriented(person)
         if mask is None:
             frame = self._frame(photo, size)
             window = Image.fromarray(try_on_mask(self._parts(frame.cut(photo)), categories)).convert("L")
             stencil = frame.laid_on(Image.new("L", photo.size), window).point(lambda level: 255 * (level > 127))
             return Canvas(photo, stencil, frame)
-        given = load_mask(mask).point(lambda value: 255 * value)
-        if not proportioned_alike(given.size, photo.size):
-            raise UnreadableImage(
-                f"the mask is {given.width}x{given.height}, but its photo is {photo.width}x{photo.height}"
-            )
+        given = turned_to_match(load_mask(mask), photo, orientation, "the mask").point(lambda value: 255 * value)
         if not given.getbbox():
             raise UnreadableImage("the mask is empty: it must be white where the photo is to be repainted")
         frame = Frame.around(np.asarray(given) > 0, photo.size, size)

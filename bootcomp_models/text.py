@@ -67,9 +67,10 @@ class TextEncoder(nn.Module):
         return self.remembered([""] * rows) if len(self.encoders) == 1 else self.remembered([""]).zeros(rows)
 
     def negatives(self, prompts: Sequence[str]) -> Text:
-        return Text.concatenate(
-            [self([prompt]) if prompt or len(self.encoders) == 1 else self.negative() for prompt in prompts]
-        )
+        """Each distinct one is encoded once. SD 1.5's empty prompt is encoded too, so that a LoRA reaches it."""
+        is_zero = len(self.encoders) == 2
+        texts = {each: self.negative() if is_zero and not each else self([each]) for each in dict.fromkeys(prompts)}
+        return Text.concatenate([texts[prompt] for prompt in prompts])
 
     def remembered(self, prompts: Sequence[str]) -> Text:
         """For the few prompts that name categories. A LoRA is the generator's, so they are read without it."""

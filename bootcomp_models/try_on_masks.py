@@ -7,7 +7,6 @@ it could cover, less the head and the garments that stay.
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
@@ -25,8 +24,7 @@ from bootcomp_models.categories import (
     category_of,
 )
 from bootcomp_models.errors import BootCompError, UnreadableImage
-
-Mask = NDArray[np.bool_]
+from bootcomp_models.label_maps import Mask
 
 FACE, HAIR, ARM, LEG = BODY = ("face", "hair", "arm", "leg")
 

@@ -8,13 +8,12 @@ from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_pipeline.corpus.fingerprints import PICTURE
 from bootcomp_pipeline.corpus.scanning import scan
 from bootcomp_pipeline.lineage import rates
+from bootcomp_pipeline.lineage.garments import GARMENTS_PER_PHOTO
 from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
 from bootcomp_pipeline.lineage.survey import CURRENT, STALE, Standing, Survey
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.store import tables
-
-_GARMENTS_PER_PHOTO = 3  # until some have been parsed
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class _Forecaster:
         self._changes = _source_changes(project)
         self._made: dict[Step, Forecast] = {}
         photos, segments = (self._survey.of(name) for name in ("human_photos", "parsed_segments"))
-        self._per_photo = segments.rows / max(1, photos.rows - segments.left) or _GARMENTS_PER_PHOTO
+        self._per_photo = segments.rows / max(1, photos.rows - segments.left) or GARMENTS_PER_PHOTO
 
     def _before(self, name: str, tau: str | None = None) -> Forecast:
         own_tau = self._project.tau

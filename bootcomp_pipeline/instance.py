@@ -17,9 +17,9 @@ from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.project import BROKER, POSTGRES, Project
 from bootcomp_pipeline.scaffold import ensure_dagster_files
-from bootcomp_pipeline.store.tables import HEADS
 
 POOL = "devices"
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a run's events are in the UI all the same
 
 _OWNER_TAG, _HOME_TAG = "bootcomp/process", "bootcomp/home"
 
@@ -104,6 +104,19 @@ def unfinished_work(instance: dg.DagsterInstance) -> str | None:
     return f"Waiting for backfill {backfills[0].backfill_id}." if backfills else None
 
 
+def _refuse_to_wait() -> None:
+    raise BootCompError("Another `bootcomp` command is running in this project. Try again when it has ended.")
+
+
+@contextmanager
+def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
+    """Keeps `bootcomp run` and the sensors out, since a run could write again what is being deleted."""
+    with project.store.claimed(_refuse_to_wait), open_instance(project) as instance:
+        if reason := unfinished_work(instance):
+            raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
+        yield instance
+
+
 def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[str], None]) -> list[str]:
     """The registered taus. The UI takes any text as a key, so other spellings are replaced and nonsense is removed."""
     registered, keys = instance.get_dynamic_partitions(taus.PARTITIONS), {project.tau}
@@ -131,7 +144,6 @@ def remove_tau(instance: dg.DagsterInstance, project: Project, text: str) -> Non
 
 def drop_heads_of_other_taus(project: Project, kept: Collection[str]) -> None:
     """So that a tau which is added again counts as new."""
-    for name in project.store.read(HEADS)["key"]:
-        asset, _, tau = name.partition("/")
+    for asset, tau, _ in project.store.heads():
         if asset in GRAPH and tau and tau not in kept:
             project.store.set_head(asset, tau, None)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
 from bootcomp_pipeline.settings import Settings
@@ -70,8 +70,7 @@ class Project:
         from bootcomp_pipeline.store.store import Store  # LanceDB takes a second to import
 
         if not (marker := self.data / FORMAT_FILE).exists():
-            with written_aside(marker) as aside:
-                aside.write_text(json.dumps({"format": FORMAT}))
+            write_whole(marker, json.dumps({"format": FORMAT}))
         return Store(self.data)
 
     @property
@@ -114,6 +113,9 @@ class Project:
 
     def report_page(self, key: str) -> Path:
         return self.data / "reports" / key / "report.html"
+
+    def report_figures(self, key: str) -> dict[str, Any]:
+        return json.loads(self.report_page(key).with_suffix(".json").read_bytes())
 
     def path(self, name: str) -> Path:
         """A path from the settings, which is relative to the project."""

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
-from filelock import Timeout
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import preflight
 from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.assets.corpus import JUST_INGESTED
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
-from bootcomp_pipeline.instance import open_instance, owner_tags, shard_range_tags, wait_for_devices
+from bootcomp_pipeline.instance import QUIET, open_instance, owner_tags, shard_range_tags, wait_for_devices
 from bootcomp_pipeline.lineage import filtering, ownership
 from bootcomp_pipeline.lineage.graph import GRAPH, Step, label_of
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
@@ -23,7 +23,6 @@ from bootcomp_pipeline.taus import PARTITIONS
 from bootcomp_pipeline.weights import Weights
 
 _COUNTS = ("computed", "reused", "rejected")
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the events are in the UI all the same
 
 
 @dataclass
@@ -55,7 +54,7 @@ class _Runner:
         if name == "single_pair_corpus" and "human_photos" in self.outcome.counts:
             tags[JUST_INGESTED] = "true"
         result = self._job.execute_in_process(
-            run_config=_QUIET,
+            run_config=QUIET,
             instance=instance,
             partition_key=tau,
             asset_selection=[dg.AssetKey(name)],
@@ -78,13 +77,12 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
     listings, weights = list_sources(project), Weights(project)
     preflight.check(weights, request.assets, listings)
     for key in (tau for name, tau in request.steps if name == filtering.ASSET and tau):
-        ownership.choose(weights, key) if key in request.named_taus else ownership.require_own(weights, key)
-    try:
-        (lock := project.store.lock("run")).acquire(timeout=1)
-        lock.release()
-    except Timeout:
-        say("Waiting for another `bootcomp` command in this project.")
-    with lock, open_instance(project) as instance:
+        if key in request.named_taus:
+            ownership.choose(weights, key)
+        else:
+            ownership.require_own(weights, key)
+    waiting = partial(say, "Waiting for another `bootcomp` command in this project.")
+    with project.store.claimed(waiting), open_instance(project) as instance:
         runner, survey = _Runner(project, instance, say), Survey(project)
         unchanged = request.only_taus and scan(project, listings).is_ingested(project)
         del listings

@@ -6,7 +6,7 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
 from bootcomp_pipeline.project import BROKER, POSTGRES, Project
@@ -30,8 +30,7 @@ def ensure_dagster_files(project: Project) -> None:
     }
     for target, ending in endings.items():
         if not target.exists():
-            with written_aside(target) as aside:
-                aside.write_text((_TEMPLATES / target.name).read_text(encoding="utf-8") + ending, encoding="utf-8")
+            write_whole(target, (_TEMPLATES / target.name).read_text(encoding="utf-8") + ending)
 
 
 def _as_setting(root: Path, source: Path) -> str:

@@ -11,7 +11,7 @@ import tomlkit
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.settings import Preset, Settings
 from bootcomp_pipeline.text_files import read_text
@@ -106,7 +106,7 @@ def write_settings(path: Path, settings: Settings) -> None:
     """Every value is written out, so that a later release's presets do not change a project."""
     document = tomlkit.document()
     _fill(document, settings.model_dump(exclude_none=True), ())
-    _save(path, document)
+    write_whole(path, tomlkit.dumps(document))
 
 
 def put_source(path: Path, source: str, in_place_of: str | None) -> None:
@@ -117,15 +117,10 @@ def put_source(path: Path, source: str, in_place_of: str | None) -> None:
         sources.append(source)
     else:
         sources[sources.index(in_place_of)] = source
-    _save(path, document)
+    write_whole(path, tomlkit.dumps(document))
 
 
 def set_model(path: Path, name: str, value: str) -> None:
     document = tomlkit.parse(read_text(path))
     document.setdefault("models", {})[name] = value
-    _save(path, document)
-
-
-def _save(path: Path, document: tomlkit.TOMLDocument) -> None:
-    with written_aside(path) as aside:
-        aside.write_text(tomlkit.dumps(document), encoding="utf-8")
+    write_whole(path, tomlkit.dumps(document))

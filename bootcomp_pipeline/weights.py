@@ -1,21 +1,32 @@
 """The models that a project's settings name, and the identity of their weights. Does not import torch."""
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from bootcomp_models import checkpoint
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.atomic import write_whole
 from bootcomp_models.dreamsim_weights import adapter_files
 from bootcomp_models.hub import TEXT_PARTS, WHOLE, Model
 from bootcomp_models.keys import file_key, key_of
-from bootcomp_models.settings import ComposerSampling, DecomposerSampling
+from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.settings import DREAMSIM, INCEPTION, LPIPS
 from bootcomp_pipeline.sources.locations import stamp_of
 
 DREAMSIM_SETTING = "scorer.dreamsim_folder"
+Sampled = TypeVar("Sampled", bound=Sampling)
+
+
+def public_name(name: object) -> str:
+    """Pictures and cards travel, so they name a model without the folders of this machine."""
+    parts = str(name).split(" with ")  # a base and its VAE
+    return " with ".join(
+        Path(part).resolve().name if part[:1] == "/" or os.path.lexists(part) else part for part in parts
+    )
 
 
 @dataclass(frozen=True)
@@ -99,17 +110,20 @@ class Weights:
             judges += [self.identity(dift, [*TEXT_PARTS, "scheduler", "vae", "unet"])]
         return judges
 
+    def _as_trained(self, sampling: Sampled, setting: str, part: str, own: Callable[[Model], Sampled]) -> Sampled:
+        """The settings, under those that a given checkpoint was trained with."""
+        if not (given := self.named(setting)):
+            return sampling
+        given.locate([part], download=self.download)
+        return sampling.trained_as(own(given))
+
     def decomposer_sampling(self) -> DecomposerSampling:
-        sampling, given = self.project.settings.decomposition.sampling, self.named("models.decomposer")
-        if given:
-            given.locate([checkpoint.DECOMPOSER], download=self.download)
-        return sampling.trained_as(checkpoint.decomposer_sampling(given)) if given else sampling
+        sampling = self.project.settings.decomposition.sampling
+        return self._as_trained(sampling, "models.decomposer", checkpoint.DECOMPOSER, checkpoint.decomposer_sampling)
 
     def composer_sampling(self) -> ComposerSampling:
-        sampling, start = self.project.settings.composition.sampling, self.named("models.encoder")
-        if start:
-            start.locate([checkpoint.ENCODER], download=self.download)
-        return sampling.trained_as(checkpoint.composer_sampling(start)) if start else sampling
+        sampling = self.project.settings.composition.sampling
+        return self._as_trained(sampling, "models.encoder", checkpoint.ENCODER, checkpoint.composer_sampling)
 
     def _hash(self, files: Sequence[Path]) -> str:
         """Hashing SDXL means reading gigabytes, so each file's hash is kept until the file changes."""
@@ -118,6 +132,5 @@ class Weights:
         stamps = [f"{path.resolve()}/{stamp_of(str(path))}" for path in files]
         if new := {stamp: file_key(path) for stamp, path in zip(stamps, files, strict=True) if stamp not in memo}:
             memo |= new
-            with written_aside(memo_path) as aside:
-                aside.write_text(json.dumps(memo))
+            write_whole(memo_path, json.dumps(memo))
         return key_of([(path.name, memo[stamp]) for path, stamp in zip(files, stamps, strict=True)])

@@ -15,7 +15,7 @@ from bootcomp_pipeline import Library, running, settings_file
 from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.cli import app
 from bootcomp_pipeline.forecasting import by_asset, forecast
-from bootcomp_pipeline.instance import open_instance
+from bootcomp_pipeline.instance import QUIET, open_instance
 from bootcomp_pipeline.lineage.graph import label_of
 from bootcomp_pipeline.lineage.survey import Survey
 from bootcomp_pipeline.project import Project
@@ -152,7 +152,7 @@ class Shop:
                     self.cursors[name], self.skip_message = tick.cursor, tick.skip_message
                     for request in tick.run_requests:
                         result = job.execute_in_process(
-                            running._QUIET,
+                            QUIET,
                             instance,
                             request.partition_key,
                             False,

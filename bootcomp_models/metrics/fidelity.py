@@ -12,9 +12,10 @@ from torch import Tensor
 
 from bootcomp_models.embedding import Embedder, cosine_distance
 from bootcomp_models.images import fit_image
+from bootcomp_models.label_maps import Mask
 from bootcomp_models.metrics.intervals import mean_of
 from bootcomp_models.metrics.mp_lpips import MpLpips, Product
-from bootcomp_models.metrics.regions import Mask, garment_region
+from bootcomp_models.metrics.regions import garment_region
 
 _PRODUCTS_KEPT = 64
 

@@ -10,7 +10,8 @@ from PIL import Image
 from scipy import ndimage
 from torch import Tensor
 
-from bootcomp_models.metrics.regions import Mask, product_mask
+from bootcomp_models.label_maps import Mask
+from bootcomp_models.metrics.regions import product_mask
 from bootcomp_models.perceptual import Lpips, squared_distance
 from bootcomp_models.pixels import to_tensor
 

@@ -1,14 +1,12 @@
 """Where the garment is, in a product photo and on a person."""
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
 from bootcomp_models.images import WHITE, fit_image
+from bootcomp_models.label_maps import Mask
 from bootcomp_models.segments import without_specks
-
-Mask = NDArray[np.bool_]
 
 _LEAST_CONTRAST = 10  # in 8-bit levels, against the backdrop
 

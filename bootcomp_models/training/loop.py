@@ -1,11 +1,10 @@
 """The training loop of both modules."""
 
 import signal
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from threading import current_thread, main_thread
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_models.prompts import GARMENT, garment_prompt
 from bootcomp_models.settings import Training
 from bootcomp_models.sheets import contact_sheet
+from bootcomp_models.signals import on_sigterm
 from bootcomp_models.training.batches import Batch, Steps
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_models.training.examples import Encodings, Example, PictureLoader
@@ -69,8 +69,9 @@ def train(
         unit="step",
         disable=not main,
     )
+    signals: list[bool] = []
     with (
-        _noting_sigterm() as signals,
+        on_sigterm(lambda: signals.append(True)),
         closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board,
     ):
         for step, batches in enumerate(bar, start=done + 1):
@@ -89,17 +90,6 @@ def train(
                 with accelerator.autocast():
                     board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
         _save(accelerator, objective, examples, folders.checkpoint / objective.part)
-
-
-@contextmanager
-def _noting_sigterm() -> Iterator[list[int]]:
-    signals: list[int] = []
-    with ExitStack() as stack:
-        if current_thread() is main_thread():
-            stack.callback(
-                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
-            )
-        yield signals
 
 
 def _save(accelerator: Accelerator, objective: Objective, examples: Sequence[Example], folder: Path) -> None:

@@ -13,6 +13,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.network import transformer_blocks
 from bootcomp_models.settings import Training
 from bootcomp_models.training.objectives import Objective
+from bootcomp_models.training.ranks import backend_for
 
 _STATE_SHARE = 0.75  # of a card. Activations need the rest.
 _SPARE_SHARE = 0.05  # kept free while probing, against fragmentation
@@ -47,8 +48,9 @@ def shard(accelerator: Accelerator, objective: Objective, training: Training, sh
             f"Sharded training needs Adam, bf16 or float32, and a batch_size that {ranks} devices divide."
         )
     if not torch.distributed.is_initialized():
-        backend = "gloo" if device.type == "cpu" else "cpu:gloo,cuda:nccl"
-        torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)
+        torch.distributed.init_process_group(
+            backend_for(device), store=torch.distributed.HashStore(), rank=0, world_size=1
+        )
     half = torch.bfloat16 if accelerator.mixed_precision == "bf16" else None
     options: dict[str, Any] = {
         "mesh": init_device_mesh(device.type, (ranks,)),

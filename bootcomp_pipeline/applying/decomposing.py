@@ -19,11 +19,11 @@ from bootcomp_models.images import fit_image, fit_labels, load_image, png_bytes
 from bootcomp_models.keys import file_key, seed_of
 from bootcomp_models.label_maps import load_mask, turn_to_match
 from bootcomp_models.provenance import generated_png
-from bootcomp_pipeline.applying.setup import open_project, overridden, public_name
+from bootcomp_pipeline.applying.setup import open_project, overridden
 from bootcomp_pipeline.lineage.garments import Garments, decomposer_model
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.startup import importing
-from bootcomp_pipeline.weights import Weights
+from bootcomp_pipeline.weights import Weights, public_name
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,6 @@ class Dismantler:
             "scorer": public_name(weights.scorer_name),
         }
         with importing():
-            import torch
-
             from bootcomp_models.decomposer import Decomposer
             from bootcomp_models.loading import tune_process
             from bootcomp_models.parser import Parser
@@ -87,7 +85,7 @@ class Dismantler:
 
         tune_process()
         self._parser = None if masked else Parser(weights.model("models.parser"), None, settings.categories.spellings)
-        self._scorer, dtype = load_scorer(weights), getattr(torch, options.get("dtype") or settings.compute.dtype, None)
+        self._scorer, dtype = load_scorer(weights), options.get("dtype") or settings.compute.dtype
         self._decomposer = Decomposer.from_pretrained(model, weights.base, weights.vae, dtype=dtype, **vars(sampling))
 
     def __call__(

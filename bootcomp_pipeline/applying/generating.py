@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 from tqdm import tqdm
 
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.atomic import write_whole
 from bootcomp_models.checkpoint import ENCODER
 from bootcomp_models.errors import BootCompError, UnreadableImage
-from bootcomp_models.images import fit_image, load_image, png_bytes
+from bootcomp_models.images import fit_image, load_image, png_bytes, png_name
 from bootcomp_models.keys import file_key, key_of, seed_of
 from bootcomp_models.outfit import Outfit
 from bootcomp_models.provenance import generated_png, recipe_in
 from bootcomp_models.sheets import captioned, contact_sheet
 from bootcomp_pipeline.applying.outfits_file import NamedOutfit
-from bootcomp_pipeline.applying.setup import Setup, public_name
+from bootcomp_pipeline.applying.setup import Setup
+from bootcomp_pipeline.weights import public_name
 
 if TYPE_CHECKING:
     from bootcomp_models.composer import Composer
@@ -48,7 +49,7 @@ def _recipe_at(path: Path) -> dict[str, Any]:
 
 
 def _paths(outfit: NamedOutfit, out: Path, images: int) -> list[Path]:
-    return [out / f"{outfit.name}{f'-{number}' * (number > 1)}.png" for number in range(1, images + 1)]
+    return [out / png_name(outfit.name, index) for index in range(images)]
 
 
 def _refuse_to_replace(paths: Sequence[Path], overwrite: bool) -> None:
@@ -120,11 +121,6 @@ def left_to_do(jobs: Sequence[Job], overwrite: bool) -> list[Job]:
     return left
 
 
-def _write(path: Path, data: bytes) -> None:
-    with written_aside(path) as aside:
-        aside.write_bytes(data)
-
-
 def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Path, str]:
     """Returns why some pictures could not be made. They do not stop the others."""
     from bootcomp_models.batching import each_or_error, full_batch, overlapped
@@ -132,7 +128,7 @@ def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Pa
     def draw(batch: Sequence[Job]) -> list[Job]:
         people = composer([job.outfit for job in batch], setup.fit, **vars(setup.sampling))
         for job, person in zip(batch, people, strict=True):
-            _write(job.path, generated_png(person, {**job.recipe, "dtype": str(composer.backbone.dtype)}))
+            write_whole(job.path, generated_png(person, {**job.recipe, "dtype": str(composer.backbone.dtype)}))
         return [*batch]
 
     size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
@@ -151,4 +147,4 @@ def write_sheet(outfit: NamedOutfit, out: Path, images: int) -> None:
         captioned(fit_image(load_image(path), 384, 288), name.replace("_", " "))
         for name, path in (*outfit.garments, *outfit.conditions.items(), *results)
     ]
-    _write(out / "sheets" / f"{outfit.name}.png", png_bytes(contact_sheet([cells])))
+    write_whole(out / "sheets" / f"{outfit.name}.png", png_bytes(contact_sheet([cells])))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bootcomp_models.checkpoint import ENCODER, composer_sampling
@@ -18,6 +17,7 @@ from bootcomp_pipeline.weights import Weights
 
 if TYPE_CHECKING:
     from bootcomp_models.composer import Composer
+    from bootcomp_models.loading import Device
 
 Settings = TypeVar("Settings")
 
@@ -32,17 +32,15 @@ class Setup:
     compute: Compute = field(default_factory=Compute)
     fit: Fit = "pad"
 
-    def load(self) -> "Composer":
+    def load(self, device: "Device" = None) -> "Composer":
         self.base.locate(["unet"])  # a wrong name should not cost the seconds that torch takes to import
         with importing():
-            import torch
-
             from bootcomp_models.composer import Composer
             from bootcomp_models.loading import tune_process
 
         tune_process()
-        device = {"dtype": getattr(torch, self.compute.dtype, None), "offload": self.compute.offload}
-        settings = {**device, **vars(self.sampling), **vars(self.extras)}
+        placing = {"device": device, "dtype": self.compute.dtype, "offload": self.compute.offload}
+        settings = {**placing, **vars(self.sampling), **vars(self.extras)}
         return Composer.from_pretrained(self.checkpoint, self.base, self.vae, **settings)
 
 
@@ -96,8 +94,3 @@ def set_up(options: Mapping[str, Any]) -> Setup:
         "compute": setup.compute.model_copy(update=compute),
     }
     return overridden(setup, {**options, **named, **parts})
-
-
-def public_name(name: str) -> str:
-    """A picture travels, so its recipe names no folders of this machine."""
-    return Path(name).resolve().name if Path(name).exists() else name

@@ -8,7 +8,6 @@ from bootcomp_models.checkpoint import DECOMPOSER
 from bootcomp_pipeline.assets.declaring import asset
 from bootcomp_pipeline.assets.work import Work, result
 from bootcomp_pipeline.lineage import filtering, ownership, recipes
-from bootcomp_pipeline.lineage.chances import Chances
 from bootcomp_pipeline.lineage.garments import Garments, Scores, Segments
 from bootcomp_pipeline.lineage.sets import save_set
 from bootcomp_pipeline.lineage.training import decomposer_examples, decomposer_plan, publish
@@ -62,12 +61,14 @@ def dreamsim_scores(work: Work) -> dg.MaterializeResult:
 def filtered_multi_garment_set(work: Work) -> dg.MaterializeResult:
     """A training photo with all its garments, each nearer to its segment than tau, if need be at a later attempt."""
     ownership.require_own(work.weights, work.tau)
-    scores, redrawn = Scores(work.weights), 0
-    for again in Chances(scores, work.tau).rounds():
-        redrawn += len(again.garments.pending())
+    scores, redrawn = Scores(work.weights), list[int]()
+
+    def redraw(again: Scores) -> None:
+        redrawn.append(len(again.garments.pending()))
         work.fill(again.garments)
         work.fill(again)
-    judged = filtering.verdicts(scores, work.tau)
+
+    judged = filtering.verdicts(scores, work.tau, redraw)
     kept = filtering.kept_rows(work.weights, judged, work.tau)
     key, is_new = save_set(work.store, tables.TRAINING_SETS, kept)
     made = {"tau": work.tau, "scorer": work.weights.scorer_name, "scores": next(iter(scores.recipes))}
@@ -76,7 +77,7 @@ def filtered_multi_garment_set(work: Work) -> dg.MaterializeResult:
     ownership.choose(work.weights, work.tau)
     counts = {
         "dropped": len(judged) - len(kept),
-        "garments redrawn": redrawn,
+        "garments redrawn": sum(redrawn),
         "dagster/row_count": len(kept),
         "worst distances": _histogram(judged["worst"]),
     }

@@ -1,7 +1,5 @@
 """The assets of BootComp's Section 4.1."""
 
-import json
-
 import dagster as dg
 
 from bootcomp_pipeline.assets.declaring import asset
@@ -37,6 +35,6 @@ def eval_report(work: Work) -> dg.MaterializeResult:
             seconds = work.launch("evaluation", pending, encoder=heads[0], outfits=heads[1], tau=work.tau, key=key)
             rates.record(work.store, "evaluation", len(pending), seconds)
     work.store.set_head("eval_report", work.tau, key)
-    metrics = json.loads(page.with_suffix(".json").read_bytes())["metrics"].values()
+    metrics = work.project.report_figures(key)["metrics"].values()
     links = {"report": dg.MetadataValue.url(report_url(work.project, key)), "page": dg.MetadataValue.path(page)}
     return result(key, is_new, not is_new, **links, **{metric["label"]: metric["value"] for metric in metrics})

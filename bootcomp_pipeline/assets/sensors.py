@@ -3,7 +3,6 @@
 import json
 
 import dagster as dg
-from filelock import Timeout
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
@@ -14,7 +13,6 @@ from bootcomp_pipeline.lineage.graph import GRAPH, Step
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.refreshing import Memory, next_step
-from bootcomp_pipeline.store.tables import HEADS
 
 Tick = dg.RunRequest | dg.SkipReason
 
@@ -32,12 +30,16 @@ def _was_made(instance: dg.DagsterInstance, project: Project, step: Step) -> boo
     return instance.get_materialized_partitions(key).issuperset(wanted)
 
 
+def _give_way() -> None:
+    raise BootCompError("Waiting for a `bootcomp` command.")
+
+
 def _busy(instance: dg.DagsterInstance, project: Project) -> str | None:
     try:
-        with project.store.lock("run").acquire(timeout=0):
+        with project.store.claimed(_give_way):
             return unfinished_work(instance)
-    except Timeout:
-        return "Waiting for a `bootcomp` command."
+    except BootCompError as error:
+        return str(error)
 
 
 def watch_sources(seconds: int) -> dg.SensorDefinition:
@@ -84,7 +86,7 @@ def refresh(context: dg.SensorEvaluationContext, project: ProjectResource) -> Ti
     taus = tidy_taus(instance, opened, context.log.warning)
     # Surveying a large project takes seconds, so it is done only when something may have moved.
     latest = [run.run_id for run in instance.get_runs(limit=1)]
-    state = key_of(opened.settings.model_dump(), taus, latest, opened.store.read(HEADS).sort("key").rows())
+    state = key_of(opened.settings.model_dump(), taus, latest, opened.store.heads())
     step = None
     if state != memory.surveyed:
         step = next_step(opened, taus, lambda step: _was_made(instance, opened, step), memory)

@@ -44,9 +44,9 @@ def verify(
 ) -> None:
     """Compare the store's rows, pictures, sets and models, and the source files, with their hashes."""
     with importing():
+        from bootcomp_pipeline.instance import alone_in
         from bootcomp_pipeline.operating import verifying
         from bootcomp_pipeline.project import Project
-        from bootcomp_pipeline.removing.removal import alone_in
 
     project = Project.open()
     with output_to_stderr(as_json), alone_in(project) if repair else nullcontext():

@@ -28,9 +28,9 @@ def forget(
 ) -> None:
     """Remove photos with everything derived from them, and keep them from coming back."""
     with importing():
+        from bootcomp_pipeline.instance import alone_in
         from bootcomp_pipeline.project import Project
         from bootcomp_pipeline.removing.forgetting import plan_forgetting
-        from bootcomp_pipeline.removing.removal import alone_in
 
     project = Project.open()
     with alone_in(project):
@@ -47,10 +47,9 @@ def forget(
 def prune(yes: Yes = False) -> None:
     """Free superseded rows, models, checkpoints and reports."""
     with importing():
-        from bootcomp_pipeline.instance import drop_heads_of_other_taus, tidy_taus
+        from bootcomp_pipeline.instance import alone_in, drop_heads_of_other_taus, tidy_taus
         from bootcomp_pipeline.project import Project
         from bootcomp_pipeline.removing.pruning import plan_pruning
-        from bootcomp_pipeline.removing.removal import alone_in
 
     project = Project.open()
     with alone_in(project) as instance:

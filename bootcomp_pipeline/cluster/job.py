@@ -8,13 +8,13 @@ from pathlib import Path
 import dagster as dg
 from dagster_celery import celery_executor
 
-from bootcomp_models.errors import BootCompError
+from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_pipeline.cluster.app import SETTINGS
 from bootcomp_pipeline.cluster.spreading import require_owner
-from bootcomp_pipeline.instance import owner_tags
+from bootcomp_pipeline.instance import QUIET, owner_tags
 from bootcomp_pipeline.project import BROKER
 from bootcomp_pipeline.workers import launching
-from bootcomp_pipeline.workers.lifeline import failure_file, follow_parent
+from bootcomp_pipeline.workers.lifeline import follow_parent, tell_parent
 from bootcomp_pipeline.workers.task import Task
 
 
@@ -25,8 +25,8 @@ def _step(folder: Path) -> dg.OpDefinition:
             require_owner(folder.parent)
             launching.launch(context, Task.load(folder), lambda: require_owner(folder.parent))
         except BootCompError as error:
-            if not isinstance(error, launching.WorkerCrashed) and "SIGTERM" not in str(error):
-                failure_file(folder.parent).write_text(str(error), encoding="utf-8")
+            if not isinstance(error, launching.WorkerCrashed | Stopped):  # those shards are handed out again
+                tell_parent(folder.parent, error)
             raise dg.Failure(str(error)) from None
 
     return compute
@@ -49,8 +49,7 @@ def main(folder: Path, name: str) -> None:
     shards = sorted(path.name for path in folder.iterdir() if path.is_dir())
     arguments: dict[str, object] = {"folder": str(folder), "name": name, "shards": shards}
     job = dg.build_reconstructable_job("bootcomp_pipeline.cluster.job", "shards_job", None, arguments, "/")
-    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-    with dg.DagsterInstance.get() as instance, dg.execute_job(job, instance, quiet, owner_tags(instance)) as result:
+    with dg.DagsterInstance.get() as instance, dg.execute_job(job, instance, QUIET, owner_tags(instance)) as result:
         sys.exit(not result.success)
 
 

@@ -24,7 +24,7 @@ def celery_app() -> Any:
         from bootcomp_pipeline.cluster.app import app
     except ImportError:
         raise BootCompError(
-            "A cluster needs the optional extra. Install it with `pip install 'bootcomp[cluster]'`."
+            "A cluster needs the optional extra. In BootComp's checkout, run `pip install '.[cluster]'`."
         ) from None
     return app
 

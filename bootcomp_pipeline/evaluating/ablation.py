@@ -1,6 +1,5 @@
 """`bootcomp ablate`: the arms of the paper's Tables 2, 3 and 4, and their figures over seeds."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
@@ -66,8 +65,7 @@ def plan_ablation(project: Project, taus: Sequence[float], sizes: Sequence[int],
 
 
 def report_at(project: Project, key: str) -> dict[str, Any]:
-    page = project.report_page(project.store.required_head("eval_report", key))
-    return json.loads(page.with_suffix(".json").read_bytes())
+    return project.report_figures(project.store.required_head("eval_report", key))
 
 
 def _figures(report: dict[str, Any]) -> dict[str, float | None]:

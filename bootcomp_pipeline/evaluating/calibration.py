@@ -12,12 +12,14 @@ from tqdm import tqdm
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.garments import Scores
-from bootcomp_pipeline.lineage.pairs import Classifications
+from bootcomp_pipeline.lineage.pairs import Classifications, as_worn
+from bootcomp_pipeline.lineage.threshold import passes
 from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import NotMade
 from bootcomp_pipeline.tabulating import aligned
+from bootcomp_pipeline.taus import NO_FILTERING, tau_key
 from bootcomp_pipeline.weights import Weights
 
 _MOST_PAIRS = 1000  # of a category
@@ -29,8 +31,7 @@ _ROWS = 10
 def _held_out(scores: Scores) -> pl.DataFrame:
     """Worn garments and their products. A product is used once, so that no wrong pairing is a true one."""
     pairs = Classifications(scores.weights).complete_pairs().filter(pl.col("split") != tables.TRAIN)
-    worn = scores.garments.segments.complete_rows().select("photo", "category", segment="key")
-    matched = pairs.join(worn, on=["photo", "category"]).sort("key")
+    matched = as_worn(pairs, scores.garments.segments)
     for column in ("product", "segment"):
         matched = matched.unique(column, keep="first", maintain_order=True)
     return matched.filter(pl.int_range(pl.len()).over("category") < _MOST_PAIRS)
@@ -60,10 +61,9 @@ def _distances(weights: Weights, pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def error_rates(distances: pl.DataFrame, tau: float) -> dict[str, Any]:
-    passes, true = pl.col("distance") < tau, pl.col("true")
-    return distances.select(wrong_pass=passes.filter(~true).mean(), true_fail=(~passes).filter(true).mean()).row(
-        0, named=True
-    )
+    passing, true = passes("distance", tau), pl.col("true")
+    rates = distances.select(wrong_pass=passing.filter(~true).mean(), true_fail=(~passing).filter(true).mean())
+    return rates.row(0, named=True)
 
 
 def suggest(distances: pl.DataFrame) -> float:
@@ -76,13 +76,13 @@ def suggest(distances: pl.DataFrame) -> float:
 def _photos_kept(scores: Scores, distances: pl.DataFrame, taus: list[float]) -> tuple[list[int], int, bool]:
     """The counts, their whole, and whether they are estimates: as if each view were as near as a real product."""
     with suppress(NotMade):
-        scored = scores.by_segment().join(scores.training_photos(), on="photo", how="semi")
-        return [int(filtering.judge(scored, tau)["kept"].sum()) for tau in taus], scored["photo"].n_unique(), False
+        judged = filtering.verdicts(scores, tau_key(NO_FILTERING))
+        return [len(judged.filter(passes("worst", tau))) for tau in taus], len(judged), False
     true = distances.filter("true")
     worn = scores.garments.segments.rows().join(scores.training_photos(), on="photo", how="semi")
     counts = []
     for tau in taus:
-        rates = true.group_by("category").agg(rate=(pl.col("distance") < tau).mean())
+        rates = true.group_by("category").agg(rate=passes("distance", tau).mean())
         chances = worn.join(rates, on="category").group_by("photo").agg(pl.col("rate").product())
         counts.append(round(float(chances["rate"].sum())))
     return counts, worn["photo"].n_unique(), True

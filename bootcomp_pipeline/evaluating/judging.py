@@ -104,10 +104,14 @@ class Judge:
     def _real(self) -> Tensor:
         return self._features(self._benchmark.real)
 
+    @cached_property
+    def _spare(self) -> Tensor:
+        return self._features(self._benchmark.spare_real)
+
     def _floor(self, count: int) -> dict[str, Any] | None:
         """The FID of real photos in the generated ones' place. With none to spare, the reference is split."""
-        if len(spare := self._benchmark.spare_real[:count]) == count:
-            first, second = self._features(spare), self._real
+        if len(self._benchmark.spare_real) >= count:
+            first, second = self._spare[:count], self._real
         elif (count := min(count, len(self._real) // 2)) >= 2:
             shuffled = self._real[torch.randperm(len(self._real), generator=torch.Generator().manual_seed(0))]
             first, second = shuffled[:count], shuffled[count:]

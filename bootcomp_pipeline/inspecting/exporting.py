@@ -30,7 +30,7 @@ from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import not_made
 from bootcomp_pipeline.taus import Arm
-from bootcomp_pipeline.weights import Weights
+from bootcomp_pipeline.weights import Weights, public_name
 
 Format = Literal["parquet", "webdataset"]
 Sample = dict[str, Any]
@@ -72,12 +72,6 @@ def _new_folder(out: Path, card: str, **facts: Any) -> Iterator[Path]:
         folder.mkdir()
         (folder / "README.md").write_text(text + "\n", encoding="utf-8")
         yield folder
-
-
-def _public(name: object) -> str:
-    """A model's name without the folders of this machine."""
-    text = str(name)
-    return " with ".join(Path(part).name if part.startswith("/") else part for part in text.split(" with "))
 
 
 def _upright(data: bytes, key: str) -> dict[str, Any]:
@@ -144,11 +138,11 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
         "format": format,
         "photos": len(rows),
         "set": rows["set"][0],
-        "scorer": _public(made["scorer"]),
+        "scorer": public_name(made["scorer"]),
         "categories": kept["category"].value_counts().sort("category").rows(),
         "sources": [(Path(source).name, count) for source, count in sources.value_counts().sort("source").rows()],
-        "decomposer": _public(garment["decomposer"].get("weights", garment["decomposer"]["key"])),
-        "base": _public(garment["sampling"].get("backbone")),
+        "decomposer": public_name(garment["decomposer"].get("weights", garment["decomposer"]["key"])),
+        "base": public_name(garment["sampling"].get("backbone")),
     }
     write = _write_parquet if format == "parquet" else _write_webdataset
     with _new_folder(out, "dataset_card.md", **facts) as folder:
@@ -174,15 +168,15 @@ def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bo
         decomposer = decomposer_model(Weights(project), project.store.required_head("decomposition_model"))
         modules.append(decomposer.locate([DECOMPOSER]) / DECOMPOSER)
     recipe = trace(project, key)["made from"]
-    report = project.report_page(project.store.head("eval_report", tau) or "none").with_suffix(".json")
-    evaluation = json.loads(report.read_bytes()) if report.exists() else None
+    report = project.store.head("eval_report", tau)
+    evaluation = project.report_figures(report) if report and project.report_page(report).exists() else None
     facts = {
         "key": key,
-        "set": {name: _public(value) for name, value in recipe["training_set"].items()},
-        "recipe": {name: _public(value) for name, value in recipe.items() if not isinstance(value, dict | list)},
+        "set": {name: public_name(value) for name, value in recipe["training_set"].items()},
+        "recipe": {name: public_name(value) for name, value in recipe.items() if not isinstance(value, dict | list)},
         "sampling": vars(composer_sampling(Model(str(project.model_folder(key)), "trained_encoder"))),
         "metrics": [
-            {**metric, "label": f"{metric['label'].partition(' (')[0]} ({_public(metric['model'])})"}
+            {**metric, "label": f"{metric['label'].partition(' (')[0]} ({public_name(metric['model'])})"}
             for metric in (
                 evaluation["metrics"].values() if evaluation and evaluation["models"]["encoder"] == key else []
             )

@@ -7,6 +7,7 @@ from typing import Any
 
 from lancedb.expr import col
 
+from bootcomp_models.checkpoint import PART_NAMES
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import file_key
 from bootcomp_models.provenance import recipe_in
@@ -43,11 +44,11 @@ class _Tracer:
         return self._store.read(table, where=col(column).isin(values)).sort("key").to_dicts() if values else []
 
     @cached_property
-    def _heads(self) -> list[tuple[str, str]]:
-        return self._store.read(tables.HEADS).sort("key").rows()
+    def _heads(self) -> list[tuple[str, str, str]]:
+        return self._store.heads()
 
     def _taus(self, asset: str, value: str) -> list[str]:
-        return [name.partition("/")[2] for name, head in self._heads if name.startswith(f"{asset}/") and head == value]
+        return [tau for name, tau, head in self._heads if tau and (name, head) == (asset, value)]
 
     def _training_set(self, key: str) -> Node:
         facts = {"key": key, "rows": set_size(self._store, tables.TRAINING_SETS, key)}
@@ -155,9 +156,8 @@ class _Tracer:
             "reports": [str(self._project.report_page(report)) for report in reports if report],
         }
         origin = {**self._model_origin(key), "photos": photos.unique().sort().to_list()}
-        kind = {"decomp": "decomposer", "comp": "encoder"}[row["part"]]
         return {
-            "kind": kind,
+            "kind": PART_NAMES[row["part"]],
             "made from": origin,
             "made from it": {name: value for name, value in made.items() if value},
         }

@@ -4,11 +4,12 @@ An attempt's rows do not depend on the tau that asked for them, so every tau reu
 that passes it, so its set does not depend on which other taus have run.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import polars as pl
 
 from bootcomp_pipeline.lineage.garments import Garments, Scores
+from bootcomp_pipeline.lineage.threshold import passes
 from bootcomp_pipeline.taus import NO_FILTERING, Arm
 
 
@@ -31,29 +32,23 @@ def _attempt(first: Scores, attempt: int, segments: pl.Series, tau: str | None =
     return scores
 
 
-class Chances:
-    def __init__(self, first: Scores, tau: str) -> None:
-        self._first, self._tau = first, tau
-        first.garments.segments.complete_rows()
-        self._best = first.by_segment()
+def best_attempts(first: Scores, tau: str, fill: Callable[[Scores], None] | None = None) -> pl.DataFrame:
+    """`Scores.by_segment` for the training photos, with each segment's nearest attempt.
 
-    def rounds(self) -> Iterator[Scores]:
-        """The stages of each round, which must be filled before the next is asked for."""
-        limit, tau = self._first.settings.decomposition.second_chances, Arm.of(self._tau).tau
-        for attempt in range(1, limit + 1) if tau != NO_FILTERING else ():
-            self._best = self._best.join(self._first.training_photos(), on="photo", how="semi")
-            failed = self._best.filter((pl.col("distance") >= tau).fill_null(True))["segment"]
-            if failed.is_empty():
-                return
-            yield (again := _attempt(self._first, attempt, failed, self._tau))
-            tried = pl.concat([self._best, again.by_segment()])
-            self._best = tried.sort("distance", nulls_last=True, maintain_order=True).unique("segment", keep="first")
-
-    def best(self) -> pl.DataFrame:
-        """`Scores.by_segment`, with each segment's nearest attempt. It raises if a round is unfinished."""
-        for _ in self.rounds():
-            pass
-        return self._best
+    `fill` is given each round's scores to compute, with their garments. Without it, an unfinished round raises.
+    """
+    first.garments.segments.complete_rows()
+    best = first.by_segment().join(first.training_photos(), on="photo", how="semi")
+    limit, threshold = first.settings.decomposition.second_chances, Arm.of(tau).tau
+    for attempt in range(1, limit + 1) if threshold != NO_FILTERING else ():
+        if (failed := best.filter(~passes("distance", threshold))["segment"]).is_empty():
+            break
+        again = _attempt(first, attempt, failed, tau)
+        if fill:
+            fill(again)
+        tried = pl.concat([best, again.by_segment()])
+        best = tried.sort("distance", nulls_last=True, maintain_order=True).unique("segment", keep="first")
+    return best
 
 
 def every_attempt(first: Scores) -> pl.DataFrame:

@@ -1,19 +1,18 @@
 """The filter (BootComp, Eq. 2 and Appendix B): a photo is kept when every one of its garments is nearer than tau."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.lineage.chances import Chances
+from bootcomp_pipeline.lineage.chances import best_attempts
 from bootcomp_pipeline.lineage.garments import Scores
+from bootcomp_pipeline.lineage.threshold import passes
 from bootcomp_pipeline.lineage.variants import varied
-from bootcomp_pipeline.taus import NO_FILTERING, Arm
+from bootcomp_pipeline.taus import Arm
 from bootcomp_pipeline.weights import Weights
 
 ASSET = "filtered_multi_garment_set"
-
-
-def passes(tau: float) -> pl.Expr:
-    return pl.col("worst").is_not_null() if tau == NO_FILTERING else (pl.col("worst") < tau).fill_null(False)
 
 
 def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
@@ -30,13 +29,12 @@ def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
             worst=pl.when(distance.null_count() == 0).then(distance.max()),
         )
     )
-    return photos.with_columns(kept=passes(tau))
+    return photos.with_columns(kept=passes("worst", tau))
 
 
-def verdicts(scores: Scores, tau: str) -> pl.DataFrame:
-    """The training photos that have any garment, judged."""
-    scored = Chances(scores, tau).best().join(scores.training_photos(), on="photo", how="semi")
-    return judge(scored, Arm.of(tau).tau)
+def verdicts(scores: Scores, tau: str, fill: Callable[[Scores], None] | None = None) -> pl.DataFrame:
+    """The training photos that have any garment, judged. `fill` computes the second chances that are lacking."""
+    return judge(best_attempts(scores, tau, fill), Arm.of(tau).tau)
 
 
 def kept_rows(weights: Weights, judged: pl.DataFrame, tau: str) -> pl.DataFrame:

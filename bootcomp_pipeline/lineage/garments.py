@@ -15,6 +15,7 @@ from bootcomp_pipeline.store.store import not_made
 from bootcomp_pipeline.weights import Weights
 
 PARSER = "parser"
+GARMENTS_PER_PHOTO = 3.5  # for estimates, until some have been parsed
 
 
 class Segments(Stage):

@@ -3,6 +3,7 @@
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
 from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.store.store import Store
 from bootcomp_pipeline.taus import NO_FILTERING, Arm
 from bootcomp_pipeline.weights import Weights
 
@@ -16,11 +17,16 @@ def choose(weights: Weights, tau: str) -> None:
     weights.project.store.set_head(_HEAD, tau, identity)
 
 
-def _other_owner(weights: Weights, tau: str) -> str | None:
-    store, preset = weights.project.store, settings_file.settings_from({"preset": weights.project.settings.preset})
+def _filtered_with(store: Store, tau: str) -> str | None:
     filtered = recipes.look_up(store, store.head("filtered_multi_garment_set", tau) or "")
-    if owner := store.head(_HEAD, tau) or recipes.look_up(store, filtered.get("scores", "")).get("scorer"):
+    return recipes.look_up(store, filtered.get("scores", "")).get("scorer")
+
+
+def _other_owner(weights: Weights, tau: str) -> str | None:
+    store = weights.project.store
+    if owner := store.head(_HEAD, tau) or _filtered_with(store, tau):
         return None if owner == weights.scorer() else recipes.look_up(store, owner).get("weights", owner)
+    preset = settings_file.settings_from({"preset": weights.project.settings.preset})
     is_inherited = Arm.of(tau).tau == preset.tau and weights.scorer_name != preset.scorer.name
     return preset.scorer.name if is_inherited else None
 

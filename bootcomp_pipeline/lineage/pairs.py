@@ -61,6 +61,12 @@ class Classifications(Stage):
         return pairs.with_columns(product=pl.coalesce("cut", "product")).drop("cut")
 
 
+def as_worn(pairs: pl.DataFrame, segments: Segments) -> pl.DataFrame:
+    """The pairs whose photo has a `segment` of the product's category."""
+    worn = segments.complete_rows().select("photo", "category", segment="key")
+    return pairs.join(worn, on=["photo", "category"]).sort("key")
+
+
 class Products(Stage):
     """The embedding of each real product photo, for search."""
 

@@ -16,7 +16,7 @@ from bootcomp_pipeline.corpus.accounts import require_corpus
 from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.garments import Segments
-from bootcomp_pipeline.lineage.pairs import Classifications
+from bootcomp_pipeline.lineage.pairs import Classifications, as_worn
 from bootcomp_pipeline.lineage.sets import load_set, set_key
 from bootcomp_pipeline.lineage.variants import training_of
 from bootcomp_pipeline.project import Project
@@ -63,9 +63,7 @@ def decomposer_examples(segments: Segments) -> tuple[pl.DataFrame, int]:
     pairs = Classifications(segments.weights).complete_pairs().filter(split=tables.TRAIN)
     if pairs.is_empty():
         raise BootCompError(NO_DECOMPOSER)
-    worn = segments.complete_rows().select("photo", "category", segment="key")
-    matched = pairs.join(worn, on=["photo", "category"]).sort("key")
-    if matched.is_empty():
+    if (matched := as_worn(pairs, segments)).is_empty():
         raise BootCompError(
             f"None of the {len(pairs)} training pairs' photos has a segment of its product's category.\n"
             "Check the categories, and that models.parser suits these photos."

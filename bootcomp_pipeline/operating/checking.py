@@ -10,6 +10,7 @@ from bootcomp_pipeline import preflight
 from bootcomp_pipeline.cluster.spreading import busy_workers
 from bootcomp_pipeline.corpus.scanning import list_sources
 from bootcomp_pipeline.lineage import ownership
+from bootcomp_pipeline.lineage.garments import GARMENTS_PER_PHOTO
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.survey import CURRENT, Survey
 from bootcomp_pipeline.project import BROKER, Project
@@ -19,7 +20,6 @@ from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.launching import ranks_here, training_machines, visible_gpus
 
 # docs/operations.md derives these.
-_GARMENTS_PER_PHOTO = 3.5
 _STORED_BYTES_PER_PIXEL = 1.05  # a segment and its product view, as PNG
 _LATENT_BYTES_PER_PIXEL = 0.25
 _PROMPT_BYTES = 320_000
@@ -82,13 +82,13 @@ class _Checks:
             each.sampling.height * each.sampling.width for each in (settings.decomposition, settings.composition)
         )
         needed = (
-            max(0, photos * _GARMENTS_PER_PHOTO - survey.of("decomposed_garments").rows)
+            max(0, photos * GARMENTS_PER_PHOTO - survey.of("decomposed_garments").rows)
             * small
             * _STORED_BYTES_PER_PIXEL
         )
         if survey.of("trained_encoder").state != CURRENT:  # as if the filter kept every photo
             prompt = _PROMPT_BYTES if self._weight_bytes > 1e9 else 0
-            needed += photos * ((1 + _GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
+            needed += photos * ((1 + GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
             needed += (_COPIES_WHILE_TRAINING + 1) * self._weight_bytes
         free = shutil.disk_usage(self._project.data if self._project.data.exists() else self._project.root).free
         verdict = f"{_gigabytes(free)} is free, and the run needs up to about {_gigabytes(needed)}"

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from bootcomp_models.atomic import written_aside
+from bootcomp_models.checkpoint import PART_NAMES
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
@@ -127,5 +128,5 @@ def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
     boards = [
         project.tensorboard_folder(each["part"], each["key"]) for each in models if each["training_set"] in previewed
     ]
-    names = [f"{'decomposer' if each['part'] == 'decomp' else 'encoder'} {each['key']}" for each in models]
+    names = [f"{PART_NAMES[each['part']]} {each['key']}" for each in models]
     return Forgetting(removal, tombstones, [board for board in boards if board.exists()], names)

@@ -16,8 +16,7 @@ from bootcomp_pipeline.store import tables
 
 def _keys_in_use(project: Project, survey: Survey, taus: Collection[str]) -> set[str]:
     """What each asset last made, and what it would make next, so that an unfinished training can still resume."""
-    heads = [(*name.partition("/")[::2], value) for name, value in project.store.read(tables.HEADS).rows()]
-    keys = {value for asset, tau, value in heads if asset in GRAPH and (not tau or tau in taus)}
+    keys = {value for asset, tau, value in project.store.heads() if asset in GRAPH and (not tau or tau in taus)}
     keys |= {survey.of("decomposition_model").wanted, *(survey.of("trained_encoder", tau).wanted for tau in taus)}
     for setting in ("models.decomposer", "models.encoder"):
         with suppress(BootCompError):

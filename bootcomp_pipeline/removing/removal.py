@@ -1,39 +1,15 @@
 """A list of rows and files to delete, and their deletion from the disk."""
 
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import dagster as dg
 import polars as pl
-from filelock import Timeout
 
-from bootcomp_models.errors import BootCompError
+from bootcomp_models.atomic import remove
 from bootcomp_models.training.encoding_files import encoding_file
-from bootcomp_pipeline.instance import open_instance, unfinished_work
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
-
-
-@contextmanager
-def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
-    """Keeps `bootcomp run` and the sensors out, since a run could write again what is being deleted."""
-    lock = project.store.lock("run")
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise BootCompError(
-            "Another `bootcomp` command is running in this project. Try again when it has ended."
-        ) from None
-    try:
-        with open_instance(project) as instance:
-            if reason := unfinished_work(instance):
-                raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
-            yield instance
-    finally:
-        lock.release()
 
 
 def _bytes_in(path: Path) -> int:
@@ -70,7 +46,7 @@ class Removal:
     def carry_out(self) -> None:
         """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""
         for path in (path for paths in self.paths.values() for path in paths):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+            remove(path)
         order = [*reversed(self.rows)]
         for table in sorted(tables.ALL, key=lambda each: order.index(each.name) if each.name in order else len(order)):
             keys = self.rows.get(str(table.name))

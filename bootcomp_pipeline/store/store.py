@@ -1,7 +1,8 @@
 """Validated, locked access to the tables. Each write is one LanceDB commit, so it is whole or absent."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import lancedb
 import polars as pl
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from lancedb.expr import Expr, col
 from lancedb.index import IvfSq
 from pyarrow import RecordBatchReader
@@ -39,6 +40,17 @@ class Store:
     def lock(self, name: str) -> FileLock:
         """Held across processes, and released by the system if its holder dies."""
         return FileLock(self._data / "locks" / f"{name}.lock")
+
+    @contextmanager
+    def claimed(self, when_busy: Callable[[], object]) -> Iterator[None]:
+        """For one command at a time. If another is at work, `when_busy` is called, and may raise rather than wait."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context((lock := self.lock("run")).acquire(timeout=1))
+            except Timeout:
+                when_busy()
+                stack.enter_context(lock)
+            yield
 
     def open(self, table: Table) -> Any:
         """A fresh handle, since an old one does not see other writers. None until the first write."""
@@ -121,6 +133,10 @@ class Store:
     @staticmethod
     def _checked(table: Table, rows: pl.DataFrame) -> Any:
         return table.validate(rows.select(list(table.columns))).to_arrow(compat_level=pl.CompatLevel.oldest())
+
+    def heads(self) -> list[tuple[str, str, str]]:
+        """Each asset, its tau or else "", and the key of what it last made."""
+        return [(*name.partition("/")[::2], value) for name, value in self.read(HEADS).sort("key").iter_rows()]
 
     def head(self, asset: str, tau: str | None = None) -> str | None:
         """The key of what an asset last made."""

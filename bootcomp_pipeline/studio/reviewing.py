@@ -13,6 +13,7 @@ from PIL import Image
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.garments import Scores
+from bootcomp_pipeline.lineage.threshold import passes
 from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.project import VARIABLE
 from bootcomp_pipeline.report.page import histogram_svg
@@ -82,14 +83,14 @@ class Reviewing:
             photos = self._workshop.kept("worst garments", self._worst_garments, self._workshop.library)
         except NotMade as error:
             return f"<p>{html.escape(str(error))}</p>", [], []
-        passes, scored = filtering.passes(tau), photos.drop_nulls("worst")
-        kept, chances = scored.filter(passes), self._project.settings.decomposition.second_chances
+        passing, scored = passes("worst", tau), photos.drop_nulls("worst")
+        kept, chances = scored.filter(passing), self._project.settings.decomposition.second_chances
         count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{', before second chances' * bool(chances)}"
         chart = histogram_svg(scored["worst"], tau) if len(scored) else ""
         return (
             f"<h2>{count}</h2>{chart}",
             self._pairs(kept.tail(_PAIRS).reverse()),
-            self._pairs(scored.filter(~passes).head(_PAIRS)),
+            self._pairs(scored.filter(~passing).head(_PAIRS)),
         )
 
     def _log(self, key: str) -> Path:

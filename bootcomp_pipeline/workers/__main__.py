@@ -12,7 +12,7 @@ from dagster_pipes import open_dagster_pipes
 from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_pipeline.disk import explaining_full_disk
 from bootcomp_pipeline.startup import importing
-from bootcomp_pipeline.workers.lifeline import failure_file, follow_parent
+from bootcomp_pipeline.workers.lifeline import follow_parent, tell_parent
 
 
 def _stop(*_: object) -> None:
@@ -35,8 +35,7 @@ def main(folder: Path) -> None:
             with explaining_full_disk():
                 perform(task)
         except BootCompError as error:
-            if not failure_file(folder).exists():  # the first says why the launcher then stopped the others
-                failure_file(folder).write_text(str(error), encoding="utf-8", errors="replace")
+            tell_parent(folder, error)
             if int(os.environ.get("WORLD_SIZE", "1")) > 1:
                 os._exit(1)  # the other ranks may be waiting for this one; the launcher ends them
         if pipes:

@@ -48,9 +48,5 @@ class Computation(ABC):
     def size(self) -> Sampling:
         return self.settings.decomposition.sampling
 
-    @property
-    def dtype(self) -> torch.dtype | None:
-        return getattr(torch, self.settings.compute.dtype, None)
-
     def stored(self, table: tables.Table, jobs: Sequence[Row], column: str = "input") -> list[Image.Image]:
         return [*map(load_image, self.project.store.fetch(table, [job[column] for job in jobs]))]

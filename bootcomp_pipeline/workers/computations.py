@@ -89,7 +89,7 @@ class Decomposing(Computation):
         weights = self.weights
         model, sampling = decomposer_model(weights, inputs["decomposer"][0]), vars(weights.decomposer_sampling())
         self._decomposer = Decomposer.from_pretrained(
-            model, weights.base, weights.vae, device=self.device, dtype=self.dtype, **sampling
+            model, weights.base, weights.vae, device=self.device, dtype=self.settings.compute.dtype, **sampling
         )
         self._decomposer.expect(len(inputs), self.settings.compute.compile)
         self._embedding = Embedding(weights, self.device)

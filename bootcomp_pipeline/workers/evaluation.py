@@ -13,6 +13,7 @@ from bootcomp_models.keys import seed_of
 from bootcomp_models.provenance import generated_png
 from bootcomp_models.settings import Sampling
 from bootcomp_models.training.ranks import start_accelerator
+from bootcomp_pipeline.applying.setup import Setup
 from bootcomp_pipeline.evaluating.benchmark import project_benchmark, project_cases
 from bootcomp_pipeline.evaluating.judging import Judge
 from bootcomp_pipeline.lineage.evaluation import People
@@ -38,17 +39,9 @@ class Composing(Computation):
 
     @cached_property
     def composer(self) -> Composer:
-        weights = self.weights
-        sampling = vars(weights.composer_sampling())
-        return Composer.from_pretrained(
-            self._encoder,
-            weights.generator,
-            weights.vae,
-            device=self.device,
-            dtype=self.dtype,
-            offload=self.settings.compute.offload,
-            **sampling,
-        )
+        weights, sampling = self.weights, self.weights.composer_sampling()
+        setup = Setup(self._encoder, weights.generator, weights.vae, sampling, compute=self.settings.compute)
+        return setup.load(self.device)
 
     @property
     def size(self) -> Sampling:

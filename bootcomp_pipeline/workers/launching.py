@@ -12,6 +12,7 @@ from typing import Any
 import dagster as dg
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.training import RENDEZVOUS_VARIABLE
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.workers.lifeline import Look, run_child
@@ -74,7 +75,7 @@ def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[st
         "PET_RDZV_ENDPOINT": str(folder / "launcher.rendezvous"),
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
         "TORCHELASTIC_SIGNALS_TO_HANDLE": "SIGINT",  # on SIGTERM it would kill the ranks half-way through saving
-        "BOOTCOMP_RENDEZVOUS": str(folder / "ranks.rendezvous"),
+        RENDEZVOUS_VARIABLE: str(folder / "ranks.rendezvous"),
         **({"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if machines == 1 else {}),
     }
 

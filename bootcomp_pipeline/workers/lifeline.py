@@ -10,19 +10,27 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from bootcomp_models.errors import BootCompError, Stopped
+from bootcomp_models.signals import on_sigterm
 
 Look = Callable[[], None] | None
 """Called every second while a child runs. It may raise, to end the child."""
 
 
-def failure_file(folder: Path) -> Path:
-    return folder / "failure.txt"
+def _last_words(folder: Path, *, stopped: bool) -> Path:
+    return folder / ("stopped.txt" if stopped else "failure.txt")
+
+
+def tell_parent(folder: Path, error: BootCompError) -> None:
+    """The first rank's words stand, since they say why the launcher then ended the others."""
+    path = _last_words(folder, stopped=isinstance(error, Stopped))
+    with suppress(FileExistsError), path.open("x", encoding="utf-8", errors="replace") as file:
+        file.write(error.kept if isinstance(error, Stopped) else str(error))
 
 
 def _stop_file(folder: Path) -> Path:
@@ -45,14 +53,12 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], folder: Pa
 
     SIGTERM is passed on as a request to stop, and the child is given all the time that it needs to save.
     """
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: _stop_file(folder).touch())
-            )
-        # A scheduler signals every process at once, and a launcher that died would take its ranks along unsaved.
-        shielded = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh", *command]
-        child = stack.enter_context(subprocess.Popen(shielded, env=environment, stdin=subprocess.PIPE))
+    # A scheduler signals every process at once, and a launcher that died would take its ranks along unsaved.
+    shielded = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh", *command]
+    with (
+        on_sigterm(_stop_file(folder).touch),
+        subprocess.Popen(shielded, env=environment, stdin=subprocess.PIPE) as child,
+    ):
         try:
             while child.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
@@ -64,9 +70,12 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], folder: Pa
                 for process in (*psutil.Process(child.pid).children(recursive=True), psutil.Process(child.pid)):
                     process.kill()
             raise
-    message = failure_file(folder).read_text(encoding="utf-8") if failure_file(folder).exists() else None
+    failure, kept = (
+        path.read_text(encoding="utf-8") if (path := _last_words(folder, stopped=stopped)).exists() else ""
+        for stopped in (False, True)
+    )
+    if failure:
+        raise BootCompError(failure)
     if _stop_file(folder).exists():
-        raise BootCompError(message) if message else Stopped()
-    if message and "SIGTERM" not in message:  # unasked for, that is a crash: the launcher's answer to a rank that died
-        raise BootCompError(message)
-    return child.returncode or int(bool(message))
+        raise Stopped(kept) if kept else Stopped()
+    return child.returncode or int(bool(kept))  # a stop that nobody asked for is the launcher's answer to a dead rank

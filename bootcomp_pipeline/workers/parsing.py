@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bootcomp_models.categories import LabelIds
-from bootcomp_models.images import fit_image, fit_labels, load_image, opened, png_bytes
-from bootcomp_models.label_maps import orientation_of, turn_to_match
+from bootcomp_models.images import fit_image, fit_labels, png_bytes
+from bootcomp_models.label_maps import load_oriented, turned_to_match
 from bootcomp_models.parser import Parser
 from bootcomp_models.segments import Segment, cut_segments
 from bootcomp_pipeline.corpus.fingerprints import MASK, load_labels
@@ -36,13 +36,11 @@ class Parsing(Computation):
         """The photo and its label files, aligned, at the working size."""
         sampling = self.settings.decomposition.sampling
         shape = (sampling.height, sampling.width, self.settings.corpus.fit)
-        with opened(source_bytes(job["path"], job["photo"])) as file:
-            orientation, photo = orientation_of(file), load_image(file)
+        photo, orientation = load_oriented(source_bytes(job["path"], job["photo"]))
         maps = []
         for file_facts in job["labels"]:
             labels = load_labels(source_bytes(file_facts["path"], file_facts["key"]), file_facts["scheme"] or MASK)
-            turn = turn_to_match(labels.size, photo.size, orientation)
-            maps.append(fit_labels(labels if turn is None else labels.transpose(turn), *shape))
+            maps.append(fit_labels(turned_to_match(labels, photo, orientation), *shape))
         return fit_image(photo, *shape), maps
 
     def _cut(
