@@ -1,10 +1,20 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, even if the machine dies."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
+
+
+def _flush(path: Path) -> None:
+    if not path.is_symlink():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -14,7 +24,11 @@ def written_aside(target: Path) -> Iterator[Path]:
     aside = target.with_name(f".partial-{uuid4().hex}")
     try:
         yield aside
+        # A name reaches the disk up to half a minute before its bytes do, unless they are flushed.
+        for path in (*(() if aside.is_symlink() else aside.rglob("*")), aside):
+            _flush(path)
         aside.replace(target)
+        _flush(target.parent)
     finally:
         remove(aside)
 

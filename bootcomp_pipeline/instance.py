@@ -1,56 +1,61 @@
 """The project's Dagster instance."""
 
+import atexit
 import os
 import socket
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import count
+from pathlib import Path
+from uuid import uuid4
 
 import dagster as dg
-import psutil
+from filelock import FileLock
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
+from bootcomp_pipeline.locks import is_held
 from bootcomp_pipeline.project import BROKER, POSTGRES, Project
 from bootcomp_pipeline.scaffold import ensure_dagster_files
 
 POOL = "devices"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a run's events are in the UI all the same
 
-_OWNER_TAG, _HOME_TAG = "bootcomp/process", "bootcomp/home"
+_OWNER_TAG = "bootcomp/process"
 
 
-def _process_name(pid: int) -> str:
-    """The start time tells a process from a later one with its number."""
-    try:
-        process = psutil.Process(pid)
-        started = process.create_time() - psutil.boot_time() if process.status() != psutil.STATUS_ZOMBIE else -1
-    except psutil.Error:
-        started = -1
-    return f"{socket.gethostname()}/{pid}/{started:.0f}"
+def _sign_of_life(home: str, owner: str) -> Path:
+    return Path(home, "owners", f"{key_of(owner)}.lock")
+
+
+@cache
+def _register(home: str, pid: int) -> str:
+    """Names this process, which holds that name's lock until it ends."""
+    owner = f"{socket.gethostname()}/{pid}/{uuid4().hex[:12]}"
+    (lock := FileLock(path := _sign_of_life(home, owner), thread_local=False)).acquire()
+    atexit.register(path.unlink, missing_ok=True)
+    atexit.register(lock.release)
+    return owner
 
 
 def owner_tags(instance: dg.DagsterInstance) -> dict[str, str]:
-    return {_OWNER_TAG: _process_name(os.getpid()), _HOME_TAG: _home_of(instance)}
-
-
-def _home_of(instance: dg.DagsterInstance) -> str:
-    return key_of(os.path.realpath(instance.root_directory))
+    return {_OWNER_TAG: _register(instance.root_directory, os.getpid())}
 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A run whose process was killed would hold the device pool's slot for ever, as would a copied project's."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
-        if owner := run.tags.get(_OWNER_TAG):
-            host, pid, _ = owner.rsplit("/", 2)
-            is_copied = run.tags.get(_HOME_TAG) not in (None, _home_of(instance))
-            if is_copied or (host == socket.gethostname() and _process_name(int(pid)) != owner):
+    """A run whose process or machine died would hold the device pool's slot for ever, as would a copied project's."""
+    started = [dg.DagsterRunStatus.STARTED]
+    for run in instance.get_runs(dg.RunsFilter(statuses=started)):
+        if (owner := run.tags.get(_OWNER_TAG)) and not is_held(path := _sign_of_life(instance.root_directory, owner)):
+            if instance.get_runs(dg.RunsFilter([run.run_id], statuses=started)):  # it may have ended meanwhile
                 instance.report_run_failed(run, "The process that ran this has gone.")
                 instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+            path.unlink(missing_ok=True)
 
 
 def wait_for_devices(instance: dg.DagsterInstance, say: Callable[[str], None]) -> None:

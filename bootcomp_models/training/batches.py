@@ -12,6 +12,7 @@ from diffusers import DDPMScheduler
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from bootcomp_models.chunks import chunks
 from bootcomp_models.keys import seed_of
 from bootcomp_models.prompts import garment_prompt
 from bootcomp_models.settings import Training
@@ -68,9 +69,7 @@ class Steps(Dataset[list[Batch]]):
         whole, micro = self.training.batch_size, self.training.micro_batch_size
         # Sorting gives the ranks equal work, and puts outfits of one size together, where they share attention calls.
         samples = sorted(range(step * whole, (step + 1) * whole), key=lambda n: len(self.example(n).references))
-        mine = samples[self.rank :: self.ranks]
-        for start in range(0, len(mine), micro):
-            yield self._batch(mine[start : start + micro])
+        return map(self._batch, chunks(samples[self.rank :: self.ranks], micro))
 
     def _batch(self, samples: Sequence[int]) -> Batch:
         examples = [self.example(sample) for sample in samples]

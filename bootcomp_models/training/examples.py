@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.backbone import Backbone
+from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.text import Text
@@ -63,8 +64,8 @@ class Encodings:
     def _lacking(self, kind: str, keys: Sequence[str]) -> Iterator[list[str]]:
         lacking = [key for key in keys if not encoding_file(self.folder, kind, key).exists()]
         with tqdm(total=len(lacking), desc=f"encoding {kind}s", unit=kind, disable=not lacking) as bar:
-            for start in range(0, len(lacking), _BATCH):
-                yield (batch := lacking[start : start + _BATCH])
+            for batch in chunks(lacking, _BATCH):
+                yield batch
                 bar.update(len(batch))
 
     def _save(self, kind: str, key: str, **tensors: Tensor) -> None:

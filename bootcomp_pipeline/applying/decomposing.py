@@ -1,43 +1,25 @@
-"""`bootcomp decompose`: a photo's segments, their product views, and the distances between them."""
+"""`bootcomp decompose`: writes a folder for each photo, and resumes where an earlier call stopped."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from bootcomp_models import checkpoint
 from bootcomp_models.atomic import written_aside
-from bootcomp_models.categories import LabelIds
-from bootcomp_models.errors import BootCompError, NobodyFound, UnreadableImage
+from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.hub import BUILT_IN
-from bootcomp_models.images import fit_image, fit_labels, load_image, png_bytes
+from bootcomp_models.images import png_bytes, png_name
 from bootcomp_models.keys import file_key, seed_of
-from bootcomp_models.label_maps import load_mask, turn_to_match
 from bootcomp_models.provenance import generated_png
-from bootcomp_pipeline.applying.setup import open_project, overridden
-from bootcomp_pipeline.lineage.garments import Garments, decomposer_model
+from bootcomp_pipeline.applying.dismantling import Dismantler, Part
+from bootcomp_pipeline.applying.setup import open_project
 from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.startup import importing
-from bootcomp_pipeline.weights import Weights, public_name
+from bootcomp_pipeline.weights import Weights
 
-
-@dataclass(frozen=True)
-class View:
-    image: Image.Image
-    seed: int
-    distance: float
-
-
-@dataclass(frozen=True)
-class Part:
-    category: str
-    segment: Image.Image
-    views: list[View]  # none, if the decomposer had no pairs of this category
+_PARTS, _RECIPE = "distances.json", "recipe.json"
 
 
 def _weights(options: Mapping[str, Any]) -> Weights:
@@ -61,62 +43,9 @@ def _weights(options: Mapping[str, Any]) -> Weights:
     return Weights(Project.open_or_imagine(None, changes))
 
 
-class Dismantler:
-    """Loads its models once. The parser is not loaded if `masked`."""
-
-    def __init__(self, weights: Weights, options: Mapping[str, Any], *, masked: bool = False) -> None:
-        model = weights.named("models.decomposer") or decomposer_model(weights, Garments(weights).decomposer)
-        own = checkpoint.decomposer_sampling(model)
-        settings = self._settings = weights.project.settings
-        sampling = overridden(
-            own if options.get("checkpoint") else settings.decomposition.sampling.trained_as(own), options
-        )
-        self._known = checkpoint.decomposer_categories(model)
-        self.recipe = {
-            "decomposer": public_name(model.name),
-            "sampling": sampling.outcome(),
-            "scorer": public_name(weights.scorer_name),
-        }
-        with importing():
-            from bootcomp_models.decomposer import Decomposer
-            from bootcomp_models.loading import tune_process
-            from bootcomp_models.parser import Parser
-            from bootcomp_pipeline.scoring import load_scorer
-
-        tune_process()
-        self._parser = None if masked else Parser(weights.model("models.parser"), None, settings.categories.spellings)
-        self._scorer, dtype = load_scorer(weights), options.get("dtype") or settings.compute.dtype
-        self._decomposer = Decomposer.from_pretrained(model, weights.base, weights.vae, dtype=dtype, **vars(sampling))
-
-    def __call__(
-        self, path: Path, views: int = 1, seed: int | None = None, mask: tuple[str, Path] | None = None
-    ) -> list[Part]:
-        """`mask` is a category, and where the photo shows it."""
-        from bootcomp_models.segments import cut_segments
-
-        corpus, sampling, original = self._settings.corpus, self._decomposer.sampling, load_image(path)
-        photo = fit_image(original, *(shape := (sampling.height, sampling.width, corpus.fit)))
-        ids: LabelIds
-        if mask:
-            turn_to_match((stencil := load_mask(mask[1])).size, original.size, orientation=1)
-            labels, ids = fit_labels(stencil, *shape), {mask[0]: (1,)}
-        else:
-            assert self._parser
-            labels, ids = self._parser([photo])[0], self._parser.ids
-        if not (segments := cut_segments(photo, labels, ids, corpus.least_area)):
-            raise UnreadableImage("its mask is empty") if mask else NobodyFound
-        asked = [each for each in segments if mask or each.category in self._known for _ in range(views)]
-        first = seed_of(file_key(path)) if seed is None else seed
-        seeds = [first + index % views for index in range(len(asked))]
-        drawn = self._decomposer(asked, seeds)
-        distances = self._scorer([each.image for each in asked], drawn) if asked else []
-        made = [*zip(asked, map(View, drawn, seeds, distances), strict=True)]
-        return [Part(each.category, each.image, [view for of, view in made if of is each]) for each in segments]
-
-
-def save(parts: Sequence[Part], folder: Path, recipe: Mapping[str, Any]) -> list[dict[str, Any]]:
+def save(parts: Sequence[Part], folder: Path, dismantler: Dismantler, photo: Path) -> list[dict[str, Any]]:
     """One photo's folder appears whole. Returns what its `distances.json` holds."""
-    listed = []
+    listed, recipe = [], dismantler.recipe
     with written_aside(folder) as aside:
         aside.mkdir()
         for part in parts:
@@ -125,13 +54,33 @@ def save(parts: Sequence[Part], folder: Path, recipe: Mapping[str, Any]) -> list
             views = []
             for index, view in enumerate(part.views):
                 facts = {"kind": "garment", "category": part.category, "seed": view.seed, **recipe}
-                (aside / (name := f"{stem}{f'-{index + 1}' * (index > 0)}.png")).write_bytes(
-                    generated_png(view.image, facts)
-                )
+                (aside / (name := png_name(stem, index))).write_bytes(generated_png(view.image, facts))
                 views.append({"file": name, "seed": view.seed, "distance": view.distance})
             listed.append({"category": part.category, "segment": segment, "scorer": recipe["scorer"], "views": views})
-        (aside / "distances.json").write_text(json.dumps(listed, indent=2) + "\n", encoding="utf-8")
+        for name, content in (_PARTS, listed), (_RECIPE, _recipe(dismantler, photo)):
+            (aside / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
     return listed
+
+
+def _recipe(dismantler: Dismantler, photo: Path) -> dict[str, Any]:
+    return {"photo": file_key(photo), **dismantler.whole_recipe}
+
+
+def _kept_parts(folder: Path, dismantler: Dismantler, photo: Path) -> list[dict[str, Any]] | None:
+    """What the folder holds, if it was made from this very photo and recipe."""
+    with suppress(OSError, ValueError):
+        if json.loads((folder / _RECIPE).read_bytes()) == _recipe(dismantler, photo):
+            return json.loads((folder / _PARTS).read_bytes())
+    return None
+
+
+def _folders(photos: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """Names that differ only in letter case would be one folder on some disks."""
+    stems = Counter(path.stem.casefold() for path in {*photos})
+    return {
+        path: out / (path.stem if stems[path.stem.casefold()] == 1 else f"{path.stem}-{seed_of(str(path)) % 16**6:06x}")
+        for path in photos
+    }
 
 
 def decompose(photos: Sequence[Path], out: Path, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -139,20 +88,20 @@ def decompose(photos: Sequence[Path], out: Path, options: Mapping[str, Any]) -> 
     if bool(options.get("mask")) != bool(options.get("category")) or (options.get("mask") and len(photos) > 1):
         raise BootCompError("--mask and --category go together, and with one photo.")
     if absent := [path for path in (*photos, *filter(None, [options.get("mask")])) if not path.is_file()]:
-        raise BootCompError(f"{absent[0]} is not a file.")
-    stems = Counter(path.stem for path in {*photos})
-    folders = {
-        path: out / (path.stem if stems[path.stem] == 1 else f"{path.stem}-{seed_of(str(path)) % 16**6:06x}")
-        for path in photos
-    }
-    if taken := [folder for folder in folders.values() if folder.exists()]:
-        raise BootCompError(f"{taken[0]} exists already ({len(taken)} in all). Choose another --out.")
-    mask = (options["category"], options["mask"]) if options.get("mask") else None
-    dismantler = Dismantler(_weights(options), options, masked=bool(mask))
+        cure = f" For the photos in a folder, give {absent[0]}/*." * absent[0].is_dir()
+        raise BootCompError(f"{absent[0]} is not a file.{cure}")
+    folders, dismantler = _folders(photos, out), Dismantler(_weights(options), options)
+    kept = {path: _kept_parts(folder, dismantler, path) for path, folder in folders.items() if folder.exists()}
+    if taken := [folders[path] for path, parts in kept.items() if parts is None]:
+        raise BootCompError(
+            f"{taken[0]} exists already, and was not made from this photo with these settings ({len(taken)} in all).\n"
+            "Choose another --out."
+        )
+    results = dismantler(path for path in folders if path not in kept)
     for path, folder in folders.items():
-        try:
-            parts = dismantler(path, options.get("views", 1), options.get("seed"), mask)
-        except UnreadableImage as error:
-            yield {"photo": str(path), "rejected": str(error).removeprefix(f"{path}: ")}
+        if path in kept:
+            yield {"photo": str(path), "folder": str(folder), "parts": kept[path]}
+        elif isinstance(parts := next(results), UnreadableImage):
+            yield {"photo": str(path), "rejected": str(parts).removeprefix(f"{path}: ")}
         else:
-            yield {"photo": str(path), "folder": str(folder), "parts": save(parts, folder, dismantler.recipe)}
+            yield {"photo": str(path), "folder": str(folder), "parts": save(parts, folder, dismantler, path)}

@@ -14,14 +14,15 @@ from tqdm import tqdm
 
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.checkpoint import ENCODER
+from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.images import fit_image, load_image, png_bytes, png_name
-from bootcomp_models.keys import file_key, key_of, seed_of
+from bootcomp_models.keys import file_key, seed_of
 from bootcomp_models.outfit import Outfit
 from bootcomp_models.provenance import generated_png, recipe_in
 from bootcomp_models.sheets import captioned, contact_sheet
 from bootcomp_pipeline.applying.outfits_file import NamedOutfit
-from bootcomp_pipeline.applying.setup import Setup
+from bootcomp_pipeline.applying.setup import Setup, weights_stamp
 from bootcomp_pipeline.weights import public_name
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _models(setup: Setup, needs: Sequence[str]) -> dict[str, Any]:
         "vae": setup.vae and public_name(setup.vae.name),
         **{name: path.name for name, path in extras.items()},
         **{_STRENGTHS[name]: getattr(setup.extras, _STRENGTHS[name]) for name in extras if name in _STRENGTHS},
-        "weights_stamp": key_of([(path.stat().st_size, int(path.stat().st_mtime)) for path in files]),
+        "weights_stamp": weights_stamp(files),
         "sampling": {**setup.sampling.outcome(), "fit": setup.fit},
     }
 
@@ -133,7 +134,7 @@ def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Pa
 
     size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
     ordered = sorted(jobs, key=lambda job: (job.outfit.kind, len(job.outfit.garments)))
-    batches = (ordered[start : start + size] for start in range(0, len(ordered), size))
+    batches = chunks(ordered, size)
     results = chain.from_iterable(overlapped(partial(each_or_error, draw), batches, composer.backbone.device))
     outcomes = zip(tqdm(results, "generating", len(jobs), unit="picture"), ordered, strict=True)
     return {job.path: str(result) for result, job in outcomes if isinstance(result, UnreadableImage)}

@@ -1,7 +1,8 @@
 """The models and settings to generate with: a command's options, over the project's or the checkpoint's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bootcomp_models.checkpoint import ENCODER, composer_sampling
@@ -9,6 +10,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.extras import Extras
 from bootcomp_models.hub import Model
 from bootcomp_models.images import Fit
+from bootcomp_models.keys import key_of
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.project import NotAProject, Project
 from bootcomp_pipeline.settings import Compute
@@ -63,7 +65,8 @@ def open_project() -> Project:
 
 def project_setup(project: Project, checkpoint: Model | None = None) -> Setup:
     weights, settings = Weights(project), project.settings
-    trained = project.checkpoint if (project.checkpoint / ENCODER).exists() else None
+    link = project.checkpoint / ENCODER  # a run may move it at any moment
+    trained = link.resolve().parent if link.exists() else None
     chosen = checkpoint or (Model(str(trained), "composition_encoder") if trained else weights.named("models.encoder"))
     if chosen is None:
         raise BootCompError(
@@ -94,3 +97,8 @@ def set_up(options: Mapping[str, Any]) -> Setup:
         "compute": setup.compute.model_copy(update=compute),
     }
     return overridden(setup, {**options, **named, **parts})
+
+
+def weights_stamp(files: Iterable[Path]) -> str:
+    """Tells other weights under the same names, without reading gigabytes."""
+    return key_of([(path.stat().st_size, int(path.stat().st_mtime)) for path in files])

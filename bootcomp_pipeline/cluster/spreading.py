@@ -3,20 +3,22 @@
 import os
 import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.instance import fail_abandoned_runs
+from bootcomp_pipeline.locks import is_held
 from bootcomp_pipeline.project import BROKER
 from bootcomp_pipeline.workers.launching import WorkerCrashed
 from bootcomp_pipeline.workers.lifeline import run_child
 from bootcomp_pipeline.workers.task import Task
+
+_OWNER_LOCK = "owner.lock"
 
 
 def celery_app() -> Any:
@@ -40,15 +42,9 @@ def busy_workers() -> dict[str, bool]:
         raise BootCompError(f"The broker that {BROKER} names cannot be reached: {error}") from None
 
 
-def _owner_lock(folder: Path) -> FileLock:
-    return FileLock(folder / "owner.lock")
-
-
 def require_owner(folder: Path) -> None:
     """A shard whose command has gone must free its GPU. The next command hands it out again."""
-    with suppress(Timeout):
-        if folder.exists():
-            _owner_lock(folder).acquire(timeout=0).lock.release()
+    if not is_held(folder / _OWNER_LOCK):
         raise WorkerCrashed("The command that asked for this shard has gone.")
 
 
@@ -70,7 +66,7 @@ def spread(context: dg.AssetExecutionContext, task: Task) -> float:
             raise WorkerCrashed(f"A worker was lost with a shard of {task.job}.")
 
     celery_app()
-    with task.project.task_folder(shared=True) as folder, _owner_lock(folder):
+    with task.project.task_folder(shared=True) as folder, FileLock(folder / _OWNER_LOCK):
         for (shard,), inputs in task.inputs.partition_by("shard", as_dict=True).items():
             (folder / shard).mkdir()
             replace(task, inputs=inputs).save(folder / shard)

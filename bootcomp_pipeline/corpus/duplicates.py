@@ -4,7 +4,7 @@ A k-d tree over tiny thumbnails proposes a few candidates for each picture. Each
 difference in any one small region, such as the shoes or a logo, makes it another picture.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -32,9 +32,13 @@ def _quality(picture: Fingerprint) -> tuple[int, int, str]:
     return picture.width * picture.height, picture.length, picture.content
 
 
+def as_rows(signatures: Sequence[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(signatures), np.uint8).reshape(len(signatures), -1)
+
+
 def candidates(pictures: list[Fingerprint]) -> list[tuple[int, int]]:
     """Pairs of indices, the lower first."""
-    signatures = np.frombuffer(b"".join(each.signature for each in pictures), np.uint8).reshape(len(pictures), -1)
+    signatures = as_rows([each.signature for each in pictures])
     tree, pairs = KDTree(signatures), set()
     for start in range(0, len(pictures), 4096):
         rows = tree.indices[start : start + 4096]  # in the tree's order, so that a query finds its leaves in the cache

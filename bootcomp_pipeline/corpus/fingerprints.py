@@ -7,6 +7,7 @@ from typing import NamedTuple
 from PIL import Image
 from tqdm import tqdm
 
+from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.images import as_srgb, opened
 from bootcomp_models.keys import bytes_key
@@ -73,10 +74,9 @@ def examine(location: str, read_as: str) -> Fingerprint | str:
 
 def _examine_all(readings: list[Reading]) -> Iterator[Fingerprint | str]:
     """Decoding and hashing release the interpreter lock, so threads use every core."""
-    chunks = (readings[start : start + _CHUNK] for start in range(0, len(readings), _CHUNK))
     pool = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
     try:
-        for results in pool.map(lambda chunk: [examine(*reading) for reading in chunk], chunks):
+        for results in pool.map(lambda chunk: [examine(*reading) for reading in chunk], chunks(readings, _CHUNK)):
             yield from results
     finally:
         pool.shutdown(cancel_futures=True)

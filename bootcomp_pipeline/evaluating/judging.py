@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
+from bootcomp_models.chunks import chunks
 from bootcomp_models.embedding import Embedder, VisionModel
 from bootcomp_models.images import fit_image
 from bootcomp_models.loading import Device, pick_device
@@ -97,8 +98,8 @@ class Judge:
 
     def _features(self, names: Sequence[str]) -> Tensor:
         size = self._settings.compute.batch_size or 32
-        starts = tqdm(range(0, len(names), size), "FID", unit="batch", delay=5)
-        return torch.cat([self._embed([*map(self._picture, names[n : n + size])]) for n in starts]).to(self._device)
+        batches = tqdm([*chunks(names, size)], "FID", unit="batch", delay=5)
+        return torch.cat([self._embed([*map(self._picture, batch)]) for batch in batches]).to(self._device)
 
     @cached_property
     def _real(self) -> Tensor:

@@ -53,48 +53,49 @@ def _strip_pictures(path: Path) -> None:
                 RecordWriter(file).write(event.SerializeToString())
 
 
-def _tombstone(store: Store, subject: str, prints: pl.DataFrame) -> tuple[dict[str, Any], set[str]]:
-    """The tombstone, and every key that the photo has had: an earlier best copy may have rows too."""
-    signatures, path = dict(prints.select("content", "signature").rows()), Path(subject)
-    if path.is_file():
-        key = source_key(store, path)
-        if key not in signatures:
+def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
+    """Its signature joins the others, if it is not among them."""
+    if (path := Path(subject)).is_file():
+        if (key := source_key(store, path)) not in signatures:
             if isinstance(read := examine(location_of(path), PICTURE), str):
                 raise BootCompError(f"Cannot read {path}: {read}.")
             signatures[key] = read.signature
     elif found := find_key(store, subject, (tables.PHOTOS, tables.FORGOTTEN)):
-        key = found[1]["key"]
-        signatures.setdefault(key, found[1].get("signature"))
+        signatures.setdefault(key := found[1]["key"], found[1].get("signature", b""))
     else:
         raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
-    near = {
-        each
-        for each, is_near in zip(signatures, alike([*signatures.values()], signatures[key]), strict=True)
-        if is_near
-    }
-    current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN).filter(key=key)
-    if len(earlier):
-        spared = {*earlier["spared"][0]}
-    elif key in current or not near & current:
-        spared = near & current - {key}
-    elif len(near & current) == 1:  # the file is a copy, from outside the sources, of one photo
-        spared = set()
-    else:
-        raise BootCompError(
-            f"{subject} looks like several photos. Give the key of one: {', '.join(sorted(near & current))}."
-        )
-    known = current | {*store.read(tables.SEGMENTS, ["photo"])["photo"]} | {*earlier["key"]}
-    if not (keys := near - spared) & known:
-        raise BootCompError(f"{subject} is not one of this project's photos, nor a copy of one. Nothing was changed.")
-    return {"key": key, "signature": signatures[key], "spared": sorted(spared)}, keys
+    return key
+
+
+def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, Any]], set[str]]:
+    """The tombstones, and every key that the photos have had: an earlier best copy may have rows too."""
+    prints = store.read(tables.FINGERPRINTS, ["content", "signature"]).filter(pl.col("signature").bin.size() > 0)
+    signatures = dict(prints.rows())
+    keys = {_key_of(store, subject, signatures): subject for subject in subjects}
+    current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
+    known, spared = current | {*store.read(tables.SEGMENTS, ["photo"])["photo"], *earlier["key"]}, dict(earlier.rows())
+    photos = set[str]()
+    for (key, subject), near in zip(keys.items(), alike(signatures, [signatures[key] for key in keys]), strict=True):
+        if key in current:
+            spared.setdefault(key, (near & current) - {key})
+        elif key not in spared:  # the file may be a copy, from outside the sources, of one photo
+            if len(near & current) > 1:
+                listed = ", ".join(sorted(near & current))
+                raise BootCompError(f"{subject} looks like several photos. Give the key of one: {listed}.")
+            spared[key] = set()
+        if not (own := near - {*spared[key]}) & known:
+            raise BootCompError(
+                f"{subject} is not one of this project's photos, nor a copy of one. Nothing was changed."
+            )
+        photos |= own
+    return [
+        {"key": key, "signature": signatures[key], "spared": sorted({*spared[key]} - photos)} for key in keys
+    ], photos
 
 
 def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
     store, removal = project.store, Removal(project)
-    prints = store.read(tables.FINGERPRINTS).filter(pl.col("signature").bin.size() > 0)
-    found = {each[0]["key"]: each for each in (_tombstone(store, subject, prints) for subject in subjects)}
-    photos = {key for _, keys in found.values() for key in keys}
-    tombstones = [{**stone, "spared": sorted({*stone["spared"]} - photos)} for stone, _ in found.values()]
+    tombstones, photos = _tombstones(store, subjects)
 
     def doom(table: tables.Table, column: pl.Expr, keys: set[str]) -> set[str]:
         return removal.add_rows(table, store.read(table).filter(column.is_in(keys)))

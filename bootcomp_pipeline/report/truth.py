@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.categories import SUNGLASSES
+from bootcomp_models.chunks import chunks
 from bootcomp_models.composer import Composer, Outfit
 from bootcomp_models.decomposer import Decomposer
 from bootcomp_models.keys import seed_of
@@ -79,8 +80,8 @@ def _patterned(path: str) -> list[Garment]:
 
 
 def _dress(composer: Composer, outfits: Sequence[Outfit]) -> list[Image.Image]:
-    starts = tqdm(range(0, len(outfits), _BATCH), "against the truth", unit="batch")
-    return [person for start in starts for person in composer(outfits[start : start + _BATCH])]
+    batches = tqdm([*chunks(outfits, _BATCH)], "against the truth", unit="batch")
+    return [person for batch in batches for person in composer(batch)]
 
 
 def against_truth(weights: Weights, composer: Composer, with_baselines: bool) -> Truth:

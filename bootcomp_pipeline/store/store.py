@@ -20,6 +20,9 @@ from bootcomp_pipeline.store.tables import HEADS, Table
 
 _BULKY = ("image", "embedding")
 _FLAT_SEARCH_ROWS = 20_000
+# Without this, a machine that dies soon after a commit leaves an empty manifest, and the table no longer opens.
+# LanceDB does not pass it on from the connection.
+_DURABLY = {"local_fsync": "true"}
 
 
 def frame(table: Table, rows: Iterable[dict[str, Any]] = ()) -> pl.DataFrame:
@@ -56,10 +59,11 @@ class Store:
         """A fresh handle, since an old one does not see other writers. None until the first write."""
         # A table's folder exists before its first commit does, and stays so if that writer is killed.
         committed = any((self._data / "lancedb" / f"{table.name}.lance" / "_versions").glob("*.manifest"))
-        return self._database.open_table(table.name) if committed else None
+        return self._database.open_table(table.name, storage_options=_DURABLY) if committed else None
 
     def _overwrite(self, table: Table, data: Any) -> None:
-        self._database.create_table(table.name, data, mode="create" if self.open(table) is None else "overwrite")
+        mode = "create" if self.open(table) is None else "overwrite"
+        self._database.create_table(table.name, data, mode=mode, storage_options=_DURABLY)
 
     def read(self, table: Table, columns: Sequence[str] | None = None, where: Expr | None = None) -> pl.DataFrame:
         """By default, all columns but images and embeddings."""

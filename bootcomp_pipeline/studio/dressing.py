@@ -13,12 +13,16 @@ from bootcomp_pipeline.applying.outfits_file import NamedOutfit
 from bootcomp_pipeline.applying.setup import overridden
 from bootcomp_pipeline.lineage.sets import load_set
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.studio.parts import MODELS, plainly, required, upload
+from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
 from bootcomp_pipeline.studio.workshop import Workshop
 
 _SLOTS = 5
 _CONDITIONS = {"person": "Try on this person", "pose": "Take this pose", "face": "Use this face"}
 _EXAMPLES = ("An outfit", "A try-on", "A pose")
+
+
+def _scale(value: float, label: str) -> gr.Slider:
+    return gr.Slider(0, max(12, value), value, step=0.1, label=label)
 
 
 class Dressing:
@@ -52,20 +56,8 @@ class Dressing:
                     negative = gr.Textbox(label="Negative prompt", max_length=2000)
                     with gr.Row():
                         self._settings: dict[str, gr.Component] = {
-                            "text_scale": gr.Slider(
-                                0,
-                                max(12, sampling.text_scale),
-                                sampling.text_scale,
-                                step=0.1,
-                                label="Follow the prompt",
-                            ),
-                            "garment_scale": gr.Slider(
-                                0,
-                                max(12, sampling.garment_scale),
-                                sampling.garment_scale,
-                                step=0.1,
-                                label="Follow the garments",
-                            ),
+                            "text_scale": _scale(sampling.text_scale, "Follow the prompt"),
+                            "garment_scale": _scale(sampling.garment_scale, "Follow the garments"),
                             "steps": gr.Slider(1, max(100, sampling.steps), sampling.steps, step=1, label="Steps"),
                         }
                     with gr.Row():
@@ -76,14 +68,7 @@ class Dressing:
                         )
                 button = gr.Button("Dress", variant="primary", size="lg")
             with gr.Column(scale=1):
-                results = gr.Gallery(
-                    label="Generated",
-                    preview=True,
-                    object_fit="contain",
-                    height=520,
-                    elem_id="people",
-                    interactive=False,
-                )
+                results = gallery("people", "Generated", preview=True, height=520)
         inputs = [
             prompt,
             negative,
@@ -109,7 +94,8 @@ class Dressing:
             raise BootCompError("Add a garment first.")
         conditions = {name: required(path, "") for name, path in zip(_CONDITIONS, rest, strict=False) if path}
         workshop, options = self._workshop, dict(zip(self._settings, rest[len(_CONDITIONS) :], strict=True))
-        setup = replace(workshop.setup, sampling=overridden(workshop.setup.sampling, options))
+        usual = workshop.setup()
+        setup = replace(usual, sampling=overridden(usual.sampling, options))
         outfits, out = (
             [NamedOutfit("person", garments, prompt or None, negative or "", conditions)],
             workshop.new_folder(),
@@ -117,7 +103,7 @@ class Dressing:
         jobs = [
             *generating.plan(setup, outfits, generating.check_files(outfits, out, images, False), out, images, seed)
         ]
-        for why in generating.generate(setup, workshop.composer, jobs).values():
+        for why in generating.generate(setup, workshop.composer(usual), jobs).values():
             raise BootCompError(why)
         return [str(job.path) for job in jobs]
 

@@ -70,9 +70,9 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
         except OSError:
             raise BootCompError(f"Port {port} is in use. Choose another with --port.") from None
         say(f"The studio is at http://127.0.0.1:{port}")
-        for model in ("composer", "dismantler"):
+        for load in (lambda: workshop.composer(workshop.setup()), lambda: workshop.dismantler().models):
             try:
-                getattr(workshop, model)
+                load()
             except BootCompError as error:
                 say(f"Not ready: {error}")
         page.block_thread()

@@ -50,3 +50,7 @@ def plainly(handler: Callable[..., Any]) -> Callable[..., Any]:
             raise gr.Error(html.escape(text), title="That did not work", print_exception=False) from None
 
     return guarded
+
+
+def gallery(name: str, label: str, **options: Any) -> gr.Gallery:
+    return gr.Gallery(label=label, object_fit="contain", elem_id=name, interactive=False, **options)

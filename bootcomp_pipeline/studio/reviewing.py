@@ -18,7 +18,7 @@ from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.project import VARIABLE
 from bootcomp_pipeline.report.page import histogram_svg
 from bootcomp_pipeline.store.store import NotMade
-from bootcomp_pipeline.studio.parts import plainly
+from bootcomp_pipeline.studio.parts import gallery, plainly
 from bootcomp_pipeline.studio.workshop import Workshop
 from bootcomp_pipeline.taus import NO_FILTERING, tau_key
 from bootcomp_pipeline.weights import Weights
@@ -47,9 +47,7 @@ class Reviewing:
             summary = gr.HTML(elem_id="kept")
         with gr.Row():
             sides = [
-                gr.Gallery(
-                    label=label, columns=3, object_fit="contain", allow_preview=False, elem_id=name, interactive=False
-                )
+                gallery(name, label, columns=3, allow_preview=False)
                 for name, label in (("passing", "Only just kept: worn, and drawn"), ("failing", "Only just dropped"))
             ]
         gr.on(

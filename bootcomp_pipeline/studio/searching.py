@@ -7,7 +7,7 @@ import gradio as gr
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.studio.dressing import Dressing
-from bootcomp_pipeline.studio.parts import MODELS, plainly, required, upload
+from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
 from bootcomp_pipeline.studio.workshop import Workshop
 
 _HITS, _EXAMPLES = 12, 6
@@ -49,15 +49,8 @@ def add_searching(workshop: Workshop, dressing: Dressing, tabs: gr.Tabs) -> None
             if keys := workshop.project.store.read(tables.PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
                 gr.Examples([*map(workshop.file_of, keys)], query, elem_id="query-examples")
         with gr.Column(scale=2):
-            gallery = gr.Gallery(
-                label="Nearest first",
-                columns=4,
-                object_fit="contain",
-                allow_preview=False,
-                elem_id="hits",
-                interactive=False,
-            )
+            shown = gallery("hits", "Nearest first", columns=4, allow_preview=False)
             wearing = gr.Button("Wear the chosen one", size="lg")
-    button.click(plainly(search), [query, kind, category], [gallery, hits, chosen], concurrency_id=MODELS)
-    gallery.select(choose, None, chosen, show_progress="hidden")
+    button.click(plainly(search), [query, kind, category], [shown, hits, chosen], concurrency_id=MODELS)
+    shown.select(choose, None, chosen, show_progress="hidden")
     wearing.click(plainly(wear), [hits, chosen, *slots], [*slots, tabs], show_progress="hidden")

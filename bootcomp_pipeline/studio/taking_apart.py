@@ -2,9 +2,10 @@
 
 import gradio as gr
 
+from bootcomp_models.errors import UnreadableImage
 from bootcomp_pipeline.applying.decomposing import save
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.studio.parts import MODELS, plainly, required, upload
+from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
 from bootcomp_pipeline.studio.workshop import Workshop
 
 _EXAMPLES = 6
@@ -13,7 +14,10 @@ _EXAMPLES = 6
 def add_taking_apart(workshop: Workshop) -> None:
     def take_apart(path: str | None) -> list[tuple[str, str]]:
         photo, folder, shown = required(path, "a photo of a person"), workshop.new_folder() / "parts", []
-        for part in save(workshop.dismantler(photo), folder, workshop.dismantler.recipe):
+        (parts,) = (dismantler := workshop.dismantler())([photo])
+        if isinstance(parts, UnreadableImage):
+            raise parts
+        for part in save(parts, folder, dismantler, photo):
             shown.append(
                 (str(folder / part["segment"]), f"{part['category']}, {'worn' if part['views'] else 'not drawn'}")
             )
@@ -28,11 +32,5 @@ def add_taking_apart(workshop: Workshop) -> None:
             if len(keys):
                 gr.Examples([*map(workshop.file_of, keys.head(_EXAMPLES))], photo, elem_id="photo-examples")
         with gr.Column(scale=2):
-            parts = gr.Gallery(
-                label="Each garment as worn, and as a product",
-                columns=4,
-                object_fit="contain",
-                elem_id="parts",
-                interactive=False,
-            )
+            parts = gallery("parts", "Each garment as worn, and as a product", columns=4)
     button.click(plainly(take_apart), photo, parts, concurrency_id=MODELS)

@@ -1,5 +1,6 @@
-"""What every visitor shares: the models, loaded once, and the project's rows. Nothing here belongs to one visitor."""
+"""What every visitor shares: the project's models and rows, as of its last run. Nothing here belongs to one visitor."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 from bootcomp_models.composer import Composer
 from bootcomp_models.images import png_bytes
-from bootcomp_pipeline.applying.decomposing import Dismantler
+from bootcomp_pipeline.applying.dismantling import Dismantler
 from bootcomp_pipeline.applying.setup import Setup, project_setup
 from bootcomp_pipeline.inspecting.library import Library
 from bootcomp_pipeline.project import Project
@@ -27,21 +28,22 @@ class Workshop:
     def kept(self, name: str, make: Callable[[], Kept], version: object = None) -> Kept:
         """Made once, and again if the version changes."""
         with self._lock:
-            if name not in self._kept or self._kept[name][0] != version:
+            if name in self._kept and self._kept[name][0] != version:
+                del self._kept[name]
+                gc.collect()  # the device may have no room for a new model beside the old
+            if name not in self._kept:
                 self._kept[name] = version, make()
             return self._kept[name][1]
 
-    @property
     def setup(self) -> Setup:
-        return self.kept("setup", lambda: project_setup(self.project))
+        return project_setup(Project.open(self.project.root))
 
-    @property
-    def composer(self) -> Composer:
-        return self.kept("composer", self.setup.load)
+    def composer(self, setup: Setup) -> Composer:
+        return self.kept("composer", setup.load, setup)
 
-    @property
     def dismantler(self) -> Dismantler:
-        return self.kept("dismantler", lambda: Dismantler(Weights(self.project), {}))
+        newest = Dismantler(Weights(Project.open(self.project.root)), {})
+        return self.kept("dismantler", lambda: newest, newest.whole_recipe)
 
     @property
     def library(self) -> Library:

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
 from bootcomp_models import BootCompError, Composer, Outfit
 from bootcomp_models.categories import ATR, ATR_NAMES, DRESS, SPELLINGS, UPPER
@@ -74,6 +76,21 @@ def test_any_photo_keeps_its_size_and_every_pixel_outside_the_mask(composer, siz
         assert not changed[~inside].any()
         assert changed[inside].mean() > 0.5
         assert 0 < inside.mean() < 0.45
+
+
+def test_a_mask_made_for_a_photo_as_it_is_stored_is_turned_with_it(composer):
+    mask = Image.new("L", (96, 128))
+    mask.paste(255, (10, 30, 50, 80))
+    sideways = person("a").transpose(Image.Transpose.ROTATE_90)
+    sideways.getexif()[ExifTags.Base.Orientation] = 6
+    canvas = composer.subjects.canvas(sideways, [UPPER], mask.transpose(Image.Transpose.ROTATE_90), (96, 128))
+    assert (canvas.photo.tobytes(), canvas.mask.tobytes()) == (person("a").tobytes(), mask.tobytes())
+
+
+def test_a_call_can_change_what_the_encoder_is_told(composer, monkeypatch):
+    usual, (told,) = composer([Outfit(TOP)])[0], composer([Outfit(TOP)], garment_prompt="blue backdrop")
+    monkeypatch.setattr(composer, "sampling", replace(composer.sampling, garment_prompt="blue backdrop"))
+    assert usual.tobytes() != told.tobytes() == composer([Outfit(TOP)])[0].tobytes()
 
 
 def test_an_inpainting_generator_is_told_the_mask(tiny):

@@ -1,6 +1,7 @@
 """`generate` in batches, `decompose`, and a domain other than fashion."""
 
 import json
+import shutil
 from random import Random
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import tomlkit
 from PIL import Image
 
+from bootcomp_models.decomposer import Decomposer
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.provenance import recipe_in
 from bootcomp_models.world.cast import random_person, resident
@@ -71,8 +73,38 @@ def test_decompose_needs_no_project_and_gives_the_pipelines_segments(shop, tmp_p
     views = [view for part in good["parts"] for view in part["views"]]
     assert views
     assert all(0 < view["distance"] < 2 and recipe_in(tmp_path / "out/p0" / view["file"]) for view in views)
-    with pytest.raises(BootCompError, match="exists already"):
-        shop.command("decompose", photos[0], f"--out={tmp_path / 'out'}")
+
+
+def test_decompose_fills_its_batches_across_photos_and_resumes(shop, tmp_path, monkeypatch):
+    photos, draw, batches = [shop.photo(f"p{n}") for n in range(5)], Decomposer.draw, []
+
+    def counting(decomposer, segments, *rest):
+        batches.append(len(segments))
+        return draw(decomposer, segments, *rest)
+
+    def decompose(out, *arguments):
+        batches.clear()
+        return json.loads(shop.command("decompose", *arguments, f"--out={tmp_path / out}", "--json"))
+
+    monkeypatch.setattr(Decomposer, "draw", counting)
+    shop.set("compute.batch_size=5")
+    whole = decompose("out", *photos)
+    assert (set(batches[:-1]), sum(batches)) == (
+        {5},
+        sum(len(part["views"]) for each in whole for part in each["parts"]),
+    )
+    decompose("alone", photos[3])
+    for path in tmp_path.glob("alone/p3/*.png"):
+        together, alone = (np.asarray(Image.open(each), int) for each in (tmp_path / "out/p3" / path.name, path))
+        assert np.abs(together - alone).max() <= 1
+
+    assert (decompose("out", *photos), batches) == (whole, [])
+    shutil.rmtree(tmp_path / "out/p3")
+    assert decompose("out", *photos)[3]["folder"] == whole[3]["folder"]
+    assert batches == [sum(len(part["views"]) for part in whole[3]["parts"])]
+    for other in ([photos[0], "--steps=3"], [put(tmp_path / "p0.png", person("other"))]):
+        with pytest.raises(BootCompError, match="exists already"):
+            decompose("out", *other)
 
 
 def test_masked_views_of_objects_train_a_decomposer_that_draws_new_views(shop, tmp_path):

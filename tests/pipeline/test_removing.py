@@ -1,11 +1,14 @@
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.training.encoding_files import encoding_file
+from bootcomp_pipeline.corpus.tombstones import alike
 from bootcomp_pipeline.store import tables
 from tests.corpora import person, put
 
@@ -93,3 +96,20 @@ def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
     assert not {*old} & {*whole(shop, tables.SCORES)["input"]}
     assert [len(list((shop.project.data / name).iterdir())) for name in ("models", "reports")] == [2, 1]
     assert shop.run() == {}
+
+
+def test_several_photos_are_forgotten_in_one_call_by_path_key_or_an_outside_copy(shop, tmp_path):
+    keys = [shop.library.trace(shop.photo(f"p{n}"))["made from"]["key"] for n in range(3)]
+    copy = put(tmp_path / "copy.jpg", Image.open(shop.photo("p2")).resize((300, 400)), quality=90)
+    before = {*shop.library.photos()["key"]}
+    shop.command("forget", shop.photo("p0"), keys[0], keys[1][:8], copy, "--yes")
+    shop.run("parsed_segments")
+    assert {*shop.library.photos()["key"]} == {*whole(shop, tables.SEGMENTS)["photo"]} == before - {*keys}
+
+
+@given(*[st.lists(st.lists(st.sampled_from([0, 6, 7, 255]), min_size=3, max_size=3).map(bytes), max_size=30)] * 2)
+def test_signatures_are_alike_within_six_levels(signatures, probes):
+    assert alike(dict(enumerate(signatures)), probes) == [
+        {n for n, each in enumerate(signatures) if all(abs(a - b) <= 6 for a, b in zip(each, probe, strict=True))}
+        for probe in probes
+    ]

@@ -183,9 +183,10 @@ def test_the_ui_serves_the_designed_graph_on_loopback(project):
     } == GRAPH
 
 
-def test_a_killed_run_leaves_no_worker_and_does_not_block_the_next(project, finished):
+def test_killed_runs_leave_no_worker_and_do_not_block_the_same_command(project, finished):
     Shop(project).set("composition.training.steps=9")
-    run = subprocess.Popen(["bash", "-c", MATERIALIZE.replace("&&", "&& exec")], cwd=project)
+    command = ["bash", "-c", MATERIALIZE.replace("&&", "&& exec")]
+    run = subprocess.Popen(command, cwd=project)
     while not any((project / "data/training").glob("*/step-*")):
         assert run.poll() is None
         time.sleep(0.05)
@@ -194,9 +195,19 @@ def test_a_killed_run_leaves_no_worker_and_does_not_block_the_next(project, fini
         for each in psutil.Process(run.pid).children(recursive=True)
         if "bootcomp_pipeline.workers" in each.cmdline()
     ]
-    run.kill()
-    run.wait()
+    workers[-1].suspend()  # it keeps the devices, and a second run queues for them
+    queued = subprocess.Popen(command, cwd=project)
+    with dg.DagsterInstance.from_config(str(project / "dagster_home")) as instance:
+        while len(instance.event_log_storage.get_concurrency_info("devices").pending_steps) < 2:
+            assert queued.poll() is None
+            time.sleep(0.1)
+    for each in (queued, run):
+        each.kill()
+        each.wait()
+    workers[-1].resume()
     _, alive = psutil.wait_procs(workers, timeout=20)
     assert len(workers) == 2  # the launcher and its rank
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
-    assert computed(bootcomp(project, "run", "--until", "trained_encoder", "--json")) == {"trained_encoder": 1}
+    assert Shop(project).standing("composition_encoder").state == "stale"
+    subprocess.run(command, cwd=project, check=True, timeout=180)
+    assert Shop(project).standing("composition_encoder").state == "up to date"

@@ -141,3 +141,18 @@ def test_the_slider_shows_what_a_tau_keeps_and_starts_it(visit, studio):
     expect(page.locator("#runs")).to_contain_text(f"Tau {tau} is done", timeout=180_000)
     assert len(studio.library.filtered(tau)) == 4
     assert studio.standing("eval_report", str(tau)).state == "up to date"
+
+
+def test_a_newly_trained_encoder_is_used_at_once(visit, studio, tmp_path):
+    def dressed():
+        give(page := visit(), "#garments", put(tmp_path / "top.png", product("a")))
+        press(page, "Dress")
+        return recipe_in(result := result_of(page))["encoder"], Image.open(io.BytesIO(result)).tobytes()
+
+    before = dressed()
+    studio.set("composition.training.learning_rate=1e-2")
+    with workers_in_process():
+        studio.run("composition_encoder")
+    encoder, pixels = dressed()
+    assert encoder == studio.project.store.head("composition_encoder") != before[0]
+    assert pixels != before[1]
