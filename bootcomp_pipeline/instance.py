@@ -5,14 +5,16 @@ import os
 import socket
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
+from threading import Event, Thread
 from uuid import uuid4
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import DBAPIError
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
@@ -27,6 +29,7 @@ POOL = "devices"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a run's events are in the UI all the same
 
 _OWNER_TAG = "bootcomp/process"
+_WATCH_SECONDS = 10
 
 
 def _sign_of_life(home: str, owner: str) -> Path:
@@ -58,8 +61,28 @@ def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
             path.unlink(missing_ok=True)
 
 
+@contextmanager
+def owning(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """For a run, however it was started. It may queue for the devices, behind one that has died or will."""
+
+    def watch() -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            with suppress(DBAPIError):  # the run itself says so, if the database stays away
+                fail_abandoned_runs(instance)
+
+    instance.add_run_tags(run_id, owner_tags(instance))
+    fail_abandoned_runs(instance)
+    ended = Event()
+    (watcher := Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+
+
 def wait_for_devices(instance: dg.DagsterInstance, say: Callable[[str], None]) -> None:
-    """Dagster would wait too, but at a full core, and for ever if the holder died meanwhile."""
+    """Dagster would wait too, but at a full core, and without saying why."""
     for turn in count():
         fail_abandoned_runs(instance)
         pool = instance.event_log_storage.get_concurrency_info(POOL)

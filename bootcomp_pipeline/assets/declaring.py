@@ -12,7 +12,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
 from bootcomp_pipeline.disk import explaining_full_disk
-from bootcomp_pipeline.instance import POOL, owner_tags
+from bootcomp_pipeline.instance import POOL
 from bootcomp_pipeline.lineage.graph import GRAPH
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.settings import Settings
@@ -39,9 +39,6 @@ class Declared:
         devices = self.devices(settings) if callable(self.devices) else self.devices
 
         def compute(context: dg.AssetExecutionContext, project: ProjectResource) -> dg.MaterializeResult:
-            context.instance.add_run_tags(
-                context.run.run_id, owner_tags(context.instance)
-            )  # however the run was started
             try:
                 with explaining_full_disk():
                     return self.body(Work(context, project.open(), shards if node.by == "shard" else None))

@@ -2,13 +2,16 @@
 
 import os
 import shutil
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, Self
 
 import dagster as dg
 import polars as pl
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cluster.spreading import spread
+from bootcomp_pipeline.instance import owning
 from bootcomp_pipeline.lineage import rates, recipes
 from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.stage import JOB, Stage, shard_of
@@ -27,6 +30,12 @@ class ProjectResource(dg.ConfigurableResource):
     """The project's folder. Its settings are read anew by each step, so edits need no reload."""
 
     root: str
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        """Dagster calls this before a run queues for the devices. A sensor has no run."""
+        with owning(context.instance, context.run.run_id) if context.instance and context.run else nullcontext():
+            yield self
 
     def open(self) -> Project:
         return Project.open(self.root)
