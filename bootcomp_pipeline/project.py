@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bootcomp_pipeline.store.store import Store
 
 VARIABLE = "BOOTCOMP_PROJECT"
+_SOURCED = "BOOTCOMP_SOURCED"  # by env.sh: its project, a colon, and the folder that the shell was in
 BROKER, POSTGRES = "BOOTCOMP_BROKER", "BOOTCOMP_POSTGRES"  # URLs hold passwords, so they are not settings
 FORMAT, FORMAT_FILE = 1, "format.json"
 
@@ -29,7 +30,16 @@ class NotAProject(BootCompError):
 
 
 def current_root() -> Path:
-    return Path(os.environ.get(VARIABLE) or ".").resolve()
+    named, here = os.environ.get(VARIABLE), Path.cwd()
+    root, sourced = Path(named or ".").resolve(), os.environ.get(_SOURCED, "")
+    # Who has sourced one project's env.sh and then walked into another may mean either.
+    is_sourced, start = sourced.startswith(f"{named}:"), Path(sourced.removeprefix(f"{named}:")).resolve()
+    if is_sourced and here not in (root, start) and (here / settings_file.NAME).is_file():
+        raise BootCompError(
+            f"This shell has sourced the env.sh of {root}, but the current folder is another project.\n"
+            "Run `source env.sh` here to use this one, or leave this folder to use that."
+        )
+    return root
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -35,6 +35,7 @@ class Weights:
 
     project: Project
     download: bool = True
+    options: Mapping[str, str] = field(default_factory=dict)  # the command's options that stand for settings
     names: dict[str, dict[str, str]] = field(default_factory=dict)  # of the identities given out so far
 
     def named(self, setting: str) -> Model | None:
@@ -43,7 +44,7 @@ class Weights:
         name: str = getattr(getattr(self.project.settings, section), key)
         if name and (self.project.path(name).exists() or name.startswith((".", "~"))):
             name = str(self.project.path(name))
-        return Model(name, setting) if name else None
+        return Model(name, self.options.get(setting, setting)) if name else None
 
     def model(self, *settings: str) -> Model:
         """The first of these that is set."""

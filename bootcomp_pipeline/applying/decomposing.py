@@ -36,11 +36,12 @@ def _weights(options: Mapping[str, Any]) -> Weights:
         f"{setting}={json.dumps(str(Path(name).resolve()) if Path(name).exists() else name)}"
         for setting, name in given.items()
     ]
+    typed = {setting: f"--{name}" for name, setting in settings.items()}
     if options.get("checkpoint") and options.get("base"):
         preset = "demo" if options["base"].startswith(BUILT_IN) else "released"
-        return Weights(Project.open_or_imagine(preset, ['models.vae=""', *changes]))
+        return Weights(Project.open_or_imagine(preset, ['models.vae=""', *changes]), options=typed)
     open_project()
-    return Weights(Project.open_or_imagine(None, changes))
+    return Weights(Project.open_or_imagine(None, changes), options={setting: typed[setting] for setting in given})
 
 
 def save(parts: Sequence[Part], folder: Path, dismantler: Dismantler, photo: Path) -> list[dict[str, Any]]:

@@ -5,11 +5,9 @@ import dagster as dg
 from bootcomp_models.checkpoint import ENCODER
 from bootcomp_pipeline.assets.declaring import asset
 from bootcomp_pipeline.assets.work import Work
-from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.training import encoder_examples, encoder_plan, publish
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import not_made
 
 
 @asset(tables.CAPTIONS, devices=True)
@@ -22,8 +20,6 @@ def captions(work: Work) -> dg.MaterializeResult:
 
 
 def _encoder_at(work: Work, tau: str) -> dg.MaterializeResult:
-    if work.store.head(filtering.ASSET, tau) is None:
-        raise not_made("captions", tau)
     examples = encoder_examples(work.weights, tau)
     plan = encoder_plan(work.weights, examples, tau)
     trained = work.train(plan, examples, tau=tau)

@@ -29,7 +29,7 @@ def init(
 
     for summary in create_project(folder, preset, source or [], assignments or []):
         say(summary)
-    say(f"Made {folder / 'bootcomp.toml'}. Next, run `bootcomp run` in that folder.")
+    say(f"Made {folder / 'bootcomp.toml'}. Next, in that folder: source env.sh && bootcomp run")
 
 
 @app.command()

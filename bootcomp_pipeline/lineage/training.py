@@ -13,7 +13,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_models.settings import Sampling, Training
 from bootcomp_pipeline.corpus.accounts import require_corpus
-from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage import filtering, recipes
 from bootcomp_pipeline.lineage.captions import Captions
 from bootcomp_pipeline.lineage.garments import Segments
 from bootcomp_pipeline.lineage.pairs import Classifications, as_worn
@@ -83,6 +83,8 @@ def decomposer_plan(weights: Weights, examples: pl.DataFrame) -> Plan:
 
 def encoder_examples(weights: Weights, tau: str) -> pl.DataFrame:
     """That tau's filtered set, with its captions."""
+    if weights.project.store.head(filtering.ASSET, tau) is None:
+        raise not_made("captions", tau)  # the cure for that makes the filter too
     captions = Captions(weights, tau)
     prompts = captions.complete_rows().select("caption", photo="input")
     if lacking := len(captions.inputs) - len(prompts):

@@ -26,8 +26,8 @@ _PROMPT_BYTES = 320_000
 _COPIES_WHILE_TRAINING = 10  # of the weights: three checkpoints with Adam's state, and the model
 
 
-def _gigabytes(count: float) -> str:
-    return f"{count / 1e9:.1f} GB"
+def _size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e8 else f"{count / 1e6:.0f} MB"
 
 
 class _Checks:
@@ -66,8 +66,7 @@ class _Checks:
                 raise BootCompError("There is no GPU, and models of this size would take years on a CPU.")
             return f"no GPU; {ranks} on the CPU"
         cards = [
-            f"{torch.cuda.get_device_name(n)} with {_gigabytes(torch.cuda.mem_get_info(n)[0])} free"
-            for n in range(ranks)
+            f"{torch.cuda.get_device_name(n)} with {_size(torch.cuda.mem_get_info(n)[0])} free" for n in range(ranks)
         ]
         return ", ".join(cards)
 
@@ -91,7 +90,7 @@ class _Checks:
             needed += photos * ((1 + GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
             needed += (_COPIES_WHILE_TRAINING + 1) * self._weight_bytes
         free = shutil.disk_usage(self._project.data if self._project.data.exists() else self._project.root).free
-        verdict = f"{_gigabytes(free)} is free, and the run needs up to about {_gigabytes(needed)}"
+        verdict = f"{_size(free)} is free, and the run needs up to about {_size(needed)}"
         if needed > free:
             raise BootCompError(f"{verdict}.")
         return verdict

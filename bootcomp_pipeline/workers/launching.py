@@ -57,7 +57,7 @@ def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[st
     command = [
         sys.executable,
         "-m",
-        "accelerate.commands.launch",
+        "bootcomp_pipeline.workers.launcher",
         "--quiet",
         *(f"--{k}={v}" for k, v in options.items()),
     ]

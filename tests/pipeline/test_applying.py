@@ -63,6 +63,8 @@ def test_decompose_needs_no_project_and_gives_the_pipelines_segments(shop, tmp_p
     )
     assert "not a JPEG" in broken["rejected"]
     assert "nobody" in wall["rejected"]
+    with pytest.raises(BootCompError, match="named by --checkpoint"):
+        Shop(tmp_path).command("decompose", photos[0], "--checkpoint=./nowhere", models[1])
     assert not (tmp_path / "data").exists()
     library = shop.library
     segments = library.segments().filter(photo=library.trace(photos[0])["made from"]["key"])

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -11,7 +12,7 @@ from bootcomp_pipeline.scaffold import add_source, create_project
 from bootcomp_pipeline.settings import Preset
 from bootcomp_pipeline.settings_file import settings_from
 from bootcomp_pipeline.taus import tau_key
-from tests.commands import refusal
+from tests.commands import init, refusal, shell
 from tests.corpora import person, put
 
 
@@ -94,3 +95,24 @@ def test_every_spelling_of_a_tau_has_one_key(tau):
 def test_nonsense_is_no_tau(text):
     with pytest.raises(BootCompError, match="Tau must be"):
         tau_key(text)
+
+
+def test_a_shell_that_has_sourced_one_project_does_not_act_on_it_from_inside_another(tmp_path):
+    first, second = (init(tmp_path / name) for name in ("first", "second"))
+
+    def root_after(steps):
+        done = shell(first, f"{steps} && python -c 'from bootcomp_pipeline.project import *; print(current_root())'")
+        return done.stdout.strip() or done.stderr
+
+    assert "another project" in root_after("source env.sh && cd ../second")
+    assert root_after("source env.sh && cd ..") == str(first)
+    assert root_after("source env.sh && cd ../second && source env.sh") == str(second)
+    assert root_after("source ../second/env.sh") == str(second)
+    assert root_after(f"source env.sh && cd ../second && export BOOTCOMP_PROJECT={tmp_path}") == str(tmp_path)
+
+
+def test_the_checkouts_dagster_files_are_a_new_projects():
+    checkout = Path(__file__).parents[2]
+    for name in ("env.sh", "workspace.yaml", "dagster_home/dagster.yaml"):
+        template = checkout / "bootcomp_pipeline/templates" / Path(name).name
+        assert (checkout / name).read_text().startswith(template.read_text())
