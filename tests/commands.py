@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from urllib.error import URLError
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import psutil
 
@@ -53,6 +53,13 @@ def report_of(project):
 
 def computed(counts):
     return {asset: each["computed"] for asset, each in counts.items() if each["computed"]}
+
+
+def asset_nodes(address, fields):
+    """What the Dagster UI knows of each asset."""
+    query = json.dumps({"query": f"{{assetNodes {{assetKey {{path}} {fields}}}}}"}).encode()
+    answer = json.load(urlopen(Request(f"{address}/graphql", query, {"Content-Type": "application/json"})))
+    return {node["assetKey"]["path"][0]: node for node in answer["data"]["assetNodes"]}
 
 
 def free_port():

@@ -13,7 +13,7 @@ from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
 from bootcomp_pipeline.disk import explaining_full_disk
 from bootcomp_pipeline.instance import POOL
-from bootcomp_pipeline.lineage.graph import GRAPH
+from bootcomp_pipeline.lineage.graph import GRAPH, Node
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.settings import Settings
 from bootcomp_pipeline.store.tables import Table
@@ -24,6 +24,15 @@ TAUS = dg.DynamicPartitionsDefinition(name=taus.PARTITIONS)
 
 Body = Callable[[Work], dg.MaterializeResult]
 Devices = bool | Callable[[Settings], bool]
+
+
+def _mapping(upstream: Node, node: Node, settings: Settings) -> dg.PartitionMapping | None:
+    if upstream.by == node.by:
+        return None
+    if upstream.by == "tau":  # or training another tau would mark this asset "unsynced"
+        return dg.SpecificPartitionsPartitionMapping([taus.tau_key(settings.tau)])
+    # From shards to taus, Dagster's default would match the keys themselves.
+    return dg.AllPartitionMapping() if upstream.by == "shard" else None
 
 
 @dataclass(frozen=True)
@@ -61,13 +70,7 @@ class Declared:
                 "dagster/table_name": self.table.name,
                 "dagster/column_schema": dg.TableSchema(columns),
             }
-        # From shards to taus, Dagster's default mapping would match the keys themselves.
-        deps = [
-            dg.AssetDep(
-                dep, partition_mapping=dg.AllPartitionMapping() if GRAPH[dep].by == "shard" != node.by else None
-            )
-            for dep in node.deps
-        ]
+        deps = [dg.AssetDep(dep, partition_mapping=_mapping(GRAPH[dep], node, settings)) for dep in node.deps]
         return dg.asset(name=name, description=inspect.getdoc(self.body), deps=deps, **options)(compute)
 
 

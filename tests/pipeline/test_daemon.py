@@ -10,7 +10,7 @@ import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
-from tests.commands import bootcomp, free_port, serving
+from tests.commands import asset_nodes, bootcomp, free_port, serving
 from tests.shops import Shop, workers_in_process
 
 pytestmark = pytest.mark.long
@@ -83,6 +83,7 @@ def test_a_tau_added_in_the_ui_runs_its_own_four_assets(shop, address, instance,
     assets = ["filtered_multi_garment_set", "captions", "trained_encoder", "eval_report"]
     assert runs_after(instance, add_tau, 4) == [(asset, tau) for asset in assets]
     assert sorted(instance.get_dynamic_partitions("tau")) == [tau, "1"]
+    assert {node["staleStatus"] for node in asset_nodes(address, "staleStatus").values()} == {"FRESH"}
     link = instance.get_latest_materialization_event(dg.AssetKey("eval_report")).asset_materialization.metadata[
         "report"
     ]

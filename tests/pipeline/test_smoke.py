@@ -1,11 +1,9 @@
 """The whole graph on the smoke preset. The tests share one project, and run in order."""
 
-import json
 import shutil
 import subprocess
 import sys
 import time
-from urllib.request import Request, urlopen
 
 import dagster as dg
 import lancedb
@@ -18,7 +16,7 @@ from playwright.sync_api import expect
 
 from bootcomp_models import Composer, Decomposer
 from bootcomp_models.settings import RELEASED_COMPOSER
-from tests.commands import bootcomp, computed, free_port, init, refusal, report_of, serving, shell
+from tests.commands import asset_nodes, bootcomp, computed, free_port, init, refusal, report_of, serving, shell
 from tests.shops import Shop
 
 MATERIALIZE = "source env.sh && dagster asset materialize --select composition_encoder"
@@ -165,21 +163,17 @@ def test_dagster_dev_shows_the_graph(project, finished, page):
 
 
 def test_the_ui_serves_the_designed_graph_on_loopback(project):
-    query = "{assetNodes {assetKey {path} dependencyKeys {path} description partitionDefinition {name}}}"
     with serving(project, f"{sys.executable} -m bootcomp_pipeline ui") as (address, server):
-        request = Request(
-            f"{address}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
-        )
-        nodes = json.load(urlopen(request))["data"]["assetNodes"]
+        nodes = asset_nodes(address, "dependencyKeys {path} description partitionDefinition {name}")
         sockets = [each for process in server.children(recursive=True) for each in process.net_connections("tcp")]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-    assert all(node["description"] for node in nodes)
+    assert all(node["description"] for node in nodes.values())
     assert {
-        node["assetKey"]["path"][0]: (
+        name: (
             node["partitionDefinition"] and (node["partitionDefinition"]["name"] or "shard"),
             {key["path"][0] for key in node["dependencyKeys"]},
         )
-        for node in nodes
+        for name, node in nodes.items()
     } == GRAPH
 
 
