@@ -69,7 +69,7 @@ def verify(
 @app.command()
 def worker() -> None:
     """Compute shards for a cluster, one at a time, on all this machine's GPUs."""
-    from bootcomp_pipeline.cluster.spreading import celery_app
+    from bootcomp_pipeline.cluster.broker import celery_app
     from bootcomp_pipeline.project import BROKER, POSTGRES
 
     if unset := [name for name in (BROKER, POSTGRES) if not os.environ.get(name)]:

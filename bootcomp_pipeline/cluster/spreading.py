@@ -5,41 +5,19 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
 from filelock import FileLock
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.cluster.broker import busy_workers, celery_app
 from bootcomp_pipeline.instance import fail_abandoned_runs
 from bootcomp_pipeline.locks import is_held
-from bootcomp_pipeline.project import BROKER
 from bootcomp_pipeline.workers.launching import WorkerCrashed
 from bootcomp_pipeline.workers.lifeline import run_child
 from bootcomp_pipeline.workers.task import Task
 
 _OWNER_LOCK = "owner.lock"
-
-
-def celery_app() -> Any:
-    try:
-        from bootcomp_pipeline.cluster.app import app
-    except ImportError:
-        raise BootCompError(
-            "A cluster needs the optional extra. In BootComp's checkout, run `pip install '.[cluster]'`."
-        ) from None
-    return app
-
-
-def busy_workers() -> dict[str, bool]:
-    """Each worker that answers, and whether it is at work."""
-    inspector = celery_app().control.inspect()
-    from kombu.exceptions import OperationalError
-
-    try:
-        return {name: bool(tasks) for name, tasks in (inspector.active() or {}).items()}
-    except OperationalError as error:
-        raise BootCompError(f"The broker that {BROKER} names cannot be reached: {error}") from None
 
 
 def require_owner(folder: Path) -> None:

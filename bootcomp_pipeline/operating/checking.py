@@ -7,7 +7,7 @@ from functools import cached_property
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import preflight
-from bootcomp_pipeline.cluster.spreading import busy_workers
+from bootcomp_pipeline.cluster.broker import busy_workers
 from bootcomp_pipeline.corpus.scanning import list_sources
 from bootcomp_pipeline.lineage import ownership
 from bootcomp_pipeline.lineage.garments import GARMENTS_PER_PHOTO
@@ -103,10 +103,11 @@ class _Checks:
 
 def check(project: Project) -> Iterator[tuple[str, bool, str]]:
     """Each subject, whether it is in order, and what was found."""
-    checks = _Checks(project)
+    checks, failures = _Checks(project), dict[str, str]()
     subjects: list[Callable[[], str]] = [checks.sources, checks.models, checks.devices, checks.disk]
     for subject in (*subjects, *[checks.cluster] * bool(os.environ.get(BROKER))):
         try:
             yield subject.__name__, True, subject()
         except BootCompError as error:
-            yield subject.__name__, False, str(error).replace("\n", " ")
+            first = failures.setdefault(found := str(error).replace("\n", " "), subject.__name__)
+            yield subject.__name__, False, found if first == subject.__name__ else f"This needs the {first} first."

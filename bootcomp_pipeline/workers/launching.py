@@ -58,7 +58,6 @@ def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[st
         sys.executable,
         "-m",
         "bootcomp_pipeline.workers.launcher",
-        "--quiet",
         *(f"--{k}={v}" for k, v in options.items()),
     ]
     if ranks * machines == 1:
@@ -74,7 +73,7 @@ def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[st
     return command, {
         "PET_RDZV_ENDPOINT": str(folder / "launcher.rendezvous"),
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
-        "TORCHELASTIC_SIGNALS_TO_HANDLE": "SIGINT",  # on SIGTERM it would kill the ranks half-way through saving
+        "PET_SIGNALS_TO_HANDLE": "SIGINT",  # 30 s after SIGTERM it would kill the ranks, half-way through saving
         RENDEZVOUS_VARIABLE: str(folder / "ranks.rendezvous"),
         **({"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if machines == 1 else {}),
     }

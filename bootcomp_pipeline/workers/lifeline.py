@@ -53,7 +53,7 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], folder: Pa
 
     SIGTERM is passed on as a request to stop, and the child is given all the time that it needs to save.
     """
-    # A scheduler signals every process at once, and a launcher that died would take its ranks along unsaved.
+    # A scheduler signals every process at once, and a go-between that died would take the ranks along unsaved.
     shielded = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh", *command]
     with (
         on_sigterm(_stop_file(folder).touch),

@@ -1,6 +1,8 @@
 """Faults, each provoked for real. Those of training alone are in tests/models/test_training.py."""
 
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
+import psutil
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -18,6 +21,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from benchmarks.kills import contents
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.operating.checking import check
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers import launching
 from tests.commands import attempt, bootcomp, computed, refusal, shell
@@ -134,11 +138,17 @@ def test_sigterm_to_every_process_lets_two_ranks_save_first(shop):
         while set(shop.root.glob("data/tensorboard/*")) == boards:
             assert run.poll() is None
             time.sleep(0.2)
-        shell(shop.root, f"sleep 1; kill -{signal.SIGTERM.value} -- -{run.pid}")
+        launcher, *ranks = psutil.Process(run.pid).children(recursive=True)
+        time.sleep(1)
+        # A launcher that heeded the signal would kill its ranks 30 s later, however much they still had to save.
+        launcher.terminate()
+        assert len(psutil.wait_procs(ranks, 3)[1]) == len(ranks) >= 2
+        os.killpg(run.pid, signal.SIGTERM)
         said = run.communicate(timeout=120)[1]
     (saved,) = shop.root.glob("data/training/*/step-*")
     assert 0 < int(saved.name.removeprefix("step-")) < 100000  # so only the signal can have caused it
     assert "Stopped by SIGTERM" in said.splitlines()[-1]
+    assert not re.search("Traceback|FAILED|elastic", said)
 
 
 def test_a_source_can_move_without_recomputing_anything(shop, tmp_path):
@@ -189,6 +199,8 @@ def test_check_names_everything_that_would_stop_a_run(shop):
     assert done.returncode
     assert [name for name in found if not found[name]["ok"]] == ["models", "devices"]
     assert "evaluation.dino_model" in found["models"]["found"]
+    shop.set("models.base=./missing")
+    assert [each for _, _, each in check(shop.project)][-1] == "This needs the models first."
 
 
 def test_verify_finds_flipped_bits_and_repair_lets_a_run_mend_them(shop):
