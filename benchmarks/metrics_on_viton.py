@@ -1,6 +1,6 @@
 """How often each garment metric prefers a worn top's true product to a wrong one, on real photos.
 
-python benchmarks/metrics_on_viton.py VITON_HD_FOLDER [--side 512] [--wrong 6]
+python benchmarks/metrics_on_viton.py VITON_HD_FOLDER [--side 512] [--wrong 6] [--dino MODEL]
 """
 
 from argparse import ArgumentParser
@@ -16,12 +16,13 @@ from bootcomp_models.metrics.mp_lpips import MpLpips
 from bootcomp_models.perceptual import Lpips
 
 TOP = (5, 6, 7)
+_SMALL = "facebook/dinov2-small"
 
 
-def wins(folder: Path, side: int, wrong: int) -> dict[str, list[bool]]:
+def wins(folder: Path, side: int, wrong: int, dino_model: str = _SMALL) -> dict[str, list[bool]]:
     photos, size = sorted(folder.glob("*/image/*.jpg")), (side, side * 3 // 4)
     products = [str(path.parents[1] / "cloth" / path.name) for path in photos]
-    dino = VisionModel("facebook/dinov2-small")
+    dino = VisionModel(dino_model)
     fidelity = Fidelity(dino, MpLpips(Lpips("timm/vgg16.tv_in1k"), dino.patches, side), load_image, size)
     results: dict[str, list[bool]] = {"mp_lpips": [], "dino": [], "dino_whole_image": []}
     for index, path in enumerate(photos):
@@ -39,8 +40,9 @@ def main() -> None:
     command.add_argument("folder", type=Path)
     command.add_argument("--side", type=int, default=512)
     command.add_argument("--wrong", type=int, default=6, help="products to compare each true one with")
+    command.add_argument("--dino", default=_SMALL)
     options = command.parse_args()
-    for name, outcomes in wins(options.folder, options.side, options.wrong).items():
+    for name, outcomes in wins(options.folder, options.side, options.wrong, options.dino).items():
         print(f"{name}: {sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.0%})")
 
 
