@@ -3,12 +3,14 @@
 python benchmarks/commands.py [PROJECT]
 """
 
+import os
 import subprocess
 import sys
 import time
 from tempfile import TemporaryDirectory
 
 from bootcomp_pipeline import Library
+from bootcomp_pipeline.project import VARIABLE
 
 
 def main() -> None:
@@ -37,7 +39,9 @@ def main() -> None:
         }
         for name, arguments in commands.items():
             started, command = time.perf_counter(), [sys.executable, "-m", "bootcomp_pipeline", *arguments]
-            subprocess.run(command, cwd=library.project.root, capture_output=True, check=True)
+            subprocess.run(
+                command, env=os.environ | {VARIABLE: str(library.project.root)}, capture_output=True, check=True
+            )
             print(f"| `{name}` | {time.perf_counter() - started:.2f} s |", flush=True)
 
 

@@ -23,7 +23,7 @@ import psutil
 
 from bootcomp_models.keys import bytes_key, file_key
 from bootcomp_pipeline.operating.verifying import verify
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project import VARIABLE, Project
 from bootcomp_pipeline.scaffold import create_project
 from bootcomp_pipeline.store import tables
 
@@ -47,7 +47,7 @@ def _start(root: Path) -> subprocess.Popen[str]:
     with (root / "log").open("a") as log:
         return subprocess.Popen(
             command,
-            cwd=root,
+            env=os.environ | {VARIABLE: str(root)},
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,

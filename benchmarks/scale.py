@@ -6,6 +6,7 @@ Each photo is an empty file whose fingerprint is already stored, with three garm
 none of the timed steps reads them. Embeddings have SigLIP's length, and lie on overlapping clusters.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,7 @@ from bootcomp_pipeline.corpus.scanning import scan
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.garments import Garments, Scores, Segments
 from bootcomp_pipeline.lineage.sets import save_set
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project import VARIABLE, Project
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
 
@@ -98,7 +99,8 @@ def command(root: Path, *arguments: str) -> str:
     """Seconds, with the interpreter's start, and peak memory."""
     script = f"from bootcomp_pipeline.cli import app; app({[*arguments]}, standalone_mode=False); {MEASURED}"
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True, check=True)
+    variables = os.environ | {VARIABLE: str(root)}
+    done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True, check=True)
     return f"{time.perf_counter() - started:.1f} s, {int(done.stdout.split()[-1]) / 2**20:.1f} GB"
 
 
