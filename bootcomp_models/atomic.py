@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all, even if the machine dies."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ def _flush(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some network shares cannot flush a folder
+                raise
         finally:
             os.close(descriptor)
 
