@@ -10,7 +10,7 @@ import torch
 from benchmarks.speed import contests, counting
 from benchmarks.speed.contests import Result, Sampled
 from benchmarks.speed.models import NARROW, SDXL, TINY, Models
-from bootcomp_models.loading import pick_device, tune_process
+from bootcomp_models.loading import fastest_precision, pick_device, pick_dtype, tune_process
 from bootcomp_models.settings import RELEASED_DECOMPOSER, Training
 
 WORKS = ("decompose", "compose", "train", "count")
@@ -30,10 +30,15 @@ def agreement(device: torch.device) -> dict[str, float]:
         }
 
 
+def native_dtype(device: torch.device) -> torch.dtype:
+    """Emulated bf16 would take days."""
+    return torch.bfloat16 if device.type == "cpu" and fastest_precision(device) == "bf16" else pick_dtype(device)
+
+
 def results(works: list[str], device: torch.device) -> Iterator[tuple[str, Result, float | None]]:
     """With the product's TFLOP for each unit of work, the VAE's included, where the models are full-size."""
     is_gpu, counter = device.type == "cuda", counting.Counter()
-    models = Models(SDXL, device, torch.float16 if is_gpu else torch.bfloat16)
+    models = Models(SDXL, device, native_dtype(device))
     if {"decompose", "compose"} & {*works}:
         sampled = Sampled(models, None if is_gpu else 2)
         if "compose" in works:  # first, so that its single picture finds nothing compiled
@@ -77,7 +82,8 @@ def main() -> None:
     if max((differences := agreement(device)).values()) > 0.01:
         raise SystemExit(f"The product and the baseline disagree: {differences}")
     print(f"Both sides agree to {max(differences.values()):.1e} in float32.")
-    print(f"A matrix product runs at {(ceiling := contests.matrix_ceiling(device, torch.bfloat16)):.2f} TFLOP/s.\n")
+    ceiling = contests.matrix_ceiling(device, dtype := native_dtype(device))
+    print(f"In {dtype}, a matrix product runs at {ceiling:.2f} TFLOP/s.\n")
     print(
         "| Work | Baseline, s each | Product, s each | Ratio | Share of that ceiling | Difference | Peak GB |\n"
         + "|---" * 7

@@ -6,7 +6,13 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
+from bootcomp_models.loading import fastest_precision
 from bootcomp_models.training.muon import Muon
+
+
+def mixed_precision() -> torch.autocast:
+    """A processor without bf16 would emulate it, and convolve fifty times slower than in float32."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=fastest_precision(torch.device("cpu")) == "bf16")
 
 
 def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], *, steps: int, rate: float) -> Iterator[int]:
@@ -18,7 +24,7 @@ def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], *, steps:
     model.train()
     recent = None
     for step in (bar := trange(steps, desc=name, mininterval=20)):
-        with torch.autocast("cpu", torch.bfloat16):
+        with mixed_precision():
             loss = loss_at(step)
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)

@@ -25,7 +25,7 @@ from bootcomp_models.text import Text
 from bootcomp_models.training.noise import add_noise, noise_levels
 from bootcomp_models.world.cast import Person, random_outfit, random_person
 from bootcomp_models.world.drawing import HEIGHT, draw_person, draw_product
-from bootcomp_models.world.pretraining.fitting import fit
+from bootcomp_models.world.pretraining.fitting import fit, mixed_precision
 from bootcomp_models.world.pretraining.language import CONTEXT_CHANNELS, POOLED_CHANNELS, untrained_text_encoder
 
 STEPS = 10000
@@ -65,7 +65,7 @@ def _pool(vae: AutoencoderKL, outfits: int) -> _Pool:
             _close_up(rng, first),
             draw_product(product).image,
         ]
-        with torch.autocast("cpu", torch.bfloat16):
+        with mixed_precision():
             latents.append(vae.encode(to_tensor(images)).latent_dist.mode().float())
         people.append((first, second))
         categories.append(product.category)
