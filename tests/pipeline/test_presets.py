@@ -12,6 +12,7 @@ from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from tests.commands import bootcomp, computed, init, refusal, report_of
 from tests.corpora import person, product, put
+from tests.shops import Shop, workers_in_process
 
 SMALL = {
     "tau": 1.0,
@@ -70,12 +71,21 @@ def tiny_settings(tiny, preset):
 
 
 @pytest.mark.parametrize("preset", ["released", "sdxl", pytest.param("sd15", marks=pytest.mark.long)])
-def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, preset):
+def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, monkeypatch, preset):
+    """With `sd15`, every kind of model loads in two launched ranks. The others spare those minutes of starting."""
     ranks = {"compute__devices": 2 if preset == "sd15" else 0}
     source = shop.parent / "people" if preset == "released" else shop  # `released` needs no pairs
     project = init(tmp_path / "project", preset, [source], **tiny_settings(tiny, preset), **ranks)
-    offline = {"HF_HUB_OFFLINE": "1", "TORCH_HOME": str(tiny("torch_home"))}
-    counts = bootcomp(project, "run", "--json", **offline)
+    monkeypatch.setenv("TORCH_HOME", str(tiny("torch_home")))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    def run():
+        if preset == "sd15":
+            return bootcomp(project, "run", "--json", HF_HUB_OFFLINE="1")
+        with workers_in_process():
+            return json.loads(Shop(project).command("run", "--json"))
+
+    counts = run()
     assert counts["decomposition_model"]["computed"] == (preset != "released")
     assert counts["trained_encoder"]["computed"] == counts["eval_report"]["computed"] == 1
 
@@ -90,7 +100,7 @@ def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, preset):
     if preset == "sdxl":
         assert report["metrics"]["fid"]["label"] == "FID (Inception-v3)"
         assert report["metrics"]["fid"]["value"] > 0
-        assert computed(bootcomp(project, "run", "--json", **offline)) == {}
+        assert computed(run()) == {}
 
 
 @pytest.mark.parametrize(

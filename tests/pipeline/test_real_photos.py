@@ -12,7 +12,7 @@ from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.settings import Categories
 from bootcomp_pipeline.store import tables
-from tests.commands import bootcomp, init, report_of
+from tests.commands import init, report_of
 from tests.shops import Shop, workers_in_process
 
 pytestmark = pytest.mark.long
@@ -23,7 +23,8 @@ CLOTHES = re.compile(r"shirt|top\b|blouse|sweat|dress|jacket|pants|jeans|skirt|s
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, viton):
     folder = init(tmp_path_factory.mktemp("viton") / "project", sources=[viton])
-    bootcomp(folder, "run", "--tau", "1.0")
+    with workers_in_process():
+        Shop(folder).run(taus=["1.0"])
     return Project.open(folder)
 
 
