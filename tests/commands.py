@@ -12,12 +12,12 @@ from urllib.request import Request, urlopen
 
 import psutil
 
-HUNG = 2400  # seconds: twice the whole demo's, on one core with no bf16
 
-
-def attempt(folder, *arguments, **variables):
+def attempt(folder, *arguments, timeout=900, **variables):
     command = [sys.executable, "-m", "bootcomp_pipeline", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=HUNG)
+    return subprocess.run(
+        command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=timeout
+    )
 
 
 def bootcomp(folder, *arguments, **variables):

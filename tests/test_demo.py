@@ -7,7 +7,7 @@ from tests.commands import bootcomp, init, report_of
 @pytest.mark.long
 def test_the_demo_learns(tmp_path):
     project = init(tmp_path / "demo", "demo")
-    bootcomp(project, "run")
+    bootcomp(project, "run", timeout=2400)  # twice what one core with no bf16 takes
     report, _ = report_of(project)
     assert 0 < report["filter"]["kept"] < report["filter"]["photos"]
     for part, target in ("product_views", 0.90), ("people", 0.85):

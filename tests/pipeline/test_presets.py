@@ -72,7 +72,7 @@ def tiny_settings(tiny, preset):
 
 @pytest.mark.parametrize("preset", ["released", "sdxl", pytest.param("sd15", marks=pytest.mark.long)])
 def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, monkeypatch, preset):
-    """With `sd15`, every kind of model loads in two launched ranks. The others spare those minutes of starting."""
+    """`sd15` runs on two launched ranks. The others' workers run in this process, which saves minutes of starting."""
     ranks = {"compute__devices": 2 if preset == "sd15" else 0}
     source = shop.parent / "people" if preset == "released" else shop  # `released` needs no pairs
     project = init(tmp_path / "project", preset, [source], **tiny_settings(tiny, preset), **ranks)
