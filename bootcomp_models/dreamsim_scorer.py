@@ -28,7 +28,9 @@ class DreamSim:
 
         folder, self._device = Path(folder).expanduser(), pick_device(device)
         adapter_files(variant, folder, setting)
-        hub_folder = torch.hub.get_dir()
+        # The package points the whole process's hub at its own folder. The public `set_dir(get_dir())` would not undo
+        # that: it pins the folder, and TORCH_HOME is ignored from then on.
+        hub_folder = torch.hub._hub_dir
         try:
             with warnings.catch_warnings(), redirect_stdout(sys.stderr):
                 # With the wrong keys peft only warns, and the result is a plain ViT that passes for DreamSim.
@@ -39,7 +41,7 @@ class DreamSim:
         except Exception as error:
             raise unavailable(variant, folder, setting, str(error).partition("\n")[0][:200]) from error
         finally:
-            torch.hub.set_dir(hub_folder)  # the package points the whole process at its own folder
+            torch.hub._hub_dir = hub_folder
 
     @torch.no_grad()
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:

@@ -14,6 +14,7 @@ from bootcomp_models.embedding import VisionModel, cosine_distance
 from bootcomp_models.hub import Model
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
+from tests.corpora import put
 
 PEOPLE = [draw_person(resident(name)).image for name in "abc"]
 
@@ -70,3 +71,17 @@ def test_a_dreamsim_adapter_with_the_wrong_keys_is_refused(tiny, tmp_path):
     save_file(renamed, adapter)
     with pytest.raises(BootCompError, match="missing adapter keys"):
         DreamSim("open_clip_vitb32", folder, "cpu")
+
+
+def test_dreamsim_leaves_torchs_cache_to_the_user(tiny, tmp_path, monkeypatch):
+    """Inception is looked for in that cache, so a changed or pinned one would have it downloaded again."""
+    dino = tmp_path / "dino"
+    for name in ("dino_vitb16_pretrain.pth", "dino_vitb16_single_lora/adapter_config.json"):
+        put(dino / name, "")
+    put(dino / "facebookresearch_dino_main/hubconf.py", "raise ImportError('reached through the hub folder')")
+    with pytest.raises(BootCompError, match="reached through the hub folder"):
+        DreamSim("dino_vitb16", dino, "cpu")
+    DreamSim("open_clip_vitb32", tiny("dreamsim"), "cpu")
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "mine"))
+    assert torch.hub.get_dir() == str(tmp_path / "mine/hub")
