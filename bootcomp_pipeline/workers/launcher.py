@@ -1,6 +1,7 @@
 """`accelerate launch`, which starts sooner, outlasts SIGTERM, and leaves it to the ranks to say what went wrong."""
 
 import logging
+import os
 import signal
 import sys
 from subprocess import CalledProcessError
@@ -10,6 +11,7 @@ from bootcomp_pipeline.startup import importing
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # its ranks are told too, and need it for as long as they save
+    os.environ.setdefault("PYTHONFAULTHANDLER", "1")  # a rank that crashes in native code then says where
     with importing():
         from accelerate.commands import launch
         from torch.distributed.elastic.multiprocessing.errors import ChildFailedError

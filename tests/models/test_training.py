@@ -129,12 +129,23 @@ def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, shard
     changes = json.dumps({"micro_batch_size": 2, "gradient_checkpointing": True, "sharding": sharding, **size})
     script = [training_run.__file__, base, tmp_path / "two", changes]
     done = subprocess.run([*command, *script], env=os.environ | variables, capture_output=True, text=True, timeout=240)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0, done.stderr  # all of it: the cause comes before the other rank's traceback
     assert "rank 1 of 2" in done.stdout
     start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
     for part in ("decomp", "comp"):
         run(objective_for(part, base), tmp_path / part, **size)
         assert_same_training(weights_in(tmp_path / "two" / part, part), weights_in(tmp_path / part, part), start)
+
+
+def test_a_rank_that_crashes_in_native_code_says_where(tmp_path):
+    command, variables = launch_command(2, tmp_path)
+    (script := tmp_path / "crash.py").write_text("import os\nos.environ['RANK'] == '1' and os.abort()")
+    done = subprocess.run(
+        [*command, script], cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=240
+    )
+    assert done.returncode == 1
+    assert 'crash.py", line 2' in done.stderr
+    assert done.stderr.endswith("A rank was ended by a signal: Aborted.\n")
 
 
 def break_at_step(objective, step, failure):
