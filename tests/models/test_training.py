@@ -22,6 +22,7 @@ from bootcomp_models.training.examples import Encodings
 from bootcomp_models.training.memory import choose_sharding
 from bootcomp_pipeline.workers.launching import launch_command
 from tests import training_run
+from tests.corpora import put
 from tests.training_run import SETTINGS, examples_for, load, objective_for, run
 
 both_parts = pytest.mark.parametrize("part", ["decomp", "comp"])
@@ -122,13 +123,18 @@ def test_a_dropped_sample_sees_exactly_what_the_guidance_branch_sees(tiny, tmp_p
         torch.testing.assert_close(objective(batch), garments_only(batch.noisy, batch.timesteps))
 
 
+def on_two_ranks(folder, *script):
+    command, variables = launch_command(2, folder)
+    return subprocess.run(
+        [*command, *script], cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=240
+    )
+
+
 @pytest.mark.parametrize("sharding", ["none", "devices"])
 def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, sharding):
     base, size = tiny("sdxl"), {"batch_size": 5 if sharding == "none" else 6}
-    command, variables = launch_command(2, tmp_path)
     changes = json.dumps({"micro_batch_size": 2, "gradient_checkpointing": True, "sharding": sharding, **size})
-    script = [training_run.__file__, base, tmp_path / "two", changes]
-    done = subprocess.run([*command, *script], env=os.environ | variables, capture_output=True, text=True, timeout=240)
+    done = on_two_ranks(tmp_path, training_run.__file__, base, tmp_path / "two", changes)
     assert done.returncode == 0, done.stderr  # all of it: the cause comes before the other rank's traceback
     assert "rank 1 of 2" in done.stdout
     start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
@@ -138,11 +144,7 @@ def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, shard
 
 
 def test_a_rank_that_crashes_in_native_code_says_where(tmp_path):
-    command, variables = launch_command(2, tmp_path)
-    (script := tmp_path / "crash.py").write_text("import os\nos.environ['RANK'] == '1' and os.abort()")
-    done = subprocess.run(
-        [*command, script], cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=240
-    )
+    done = on_two_ranks(tmp_path, put(tmp_path / "crash.py", "import os\nos.environ['RANK'] == '1' and os.abort()"))
     assert done.returncode == 1
     assert 'crash.py", line 2' in done.stderr
     assert done.stderr.endswith("A rank was ended by a signal: Aborted.\n")
