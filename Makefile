@@ -1,5 +1,7 @@
-PYTHON ?= python3
 BIN := .venv/bin
+PYTHON_VERSION := $(shell cat .python-version)
+# uv finds or fetches the Python that .python-version names. If it is not on the PATH, it is installed into .uv.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
 
 .PHONY: demo test test-long lint install
 
@@ -18,9 +20,15 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-install: .venv/installed
+install: .venv/installed-$(PYTHON_VERSION)
 
-.venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# An environment of another Python is replaced.
+.venv/installed-$(PYTHON_VERSION): pyproject.toml constraints.txt | $(filter .uv/%,$(UV))
+	$(BIN)/python --version 2>/dev/null | grep -qF "Python $(PYTHON_VERSION)." || "$(UV)" venv --quiet --seed --clear .venv
+	"$(UV)" pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# From another folder, because pyenv's python3 fails in this one if it lacks the version in .python-version.
+.uv/bin/uv:
+	cd / && python3 -m venv "$(CURDIR)/.uv"
+	.uv/bin/pip install --quiet uv

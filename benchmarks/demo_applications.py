@@ -82,7 +82,7 @@ class Trial:
         row = self.composer([outfit_of(replace(first, backdrop=name), 1) for name in BACKDROPS])
         return figures, [
             *(captioned(each, name) for name, each in products(first.outfit)[:3]),
-            *map(captioned, row, BACKDROPS),
+            *map(captioned, row, BACKDROPS, strict=False),
         ]
 
     def pose(self) -> tuple[Figures, list[Image.Image]]:

@@ -5,14 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 import torch
 
 from bootcomp_models.errors import BootCompError, UnreadableImage
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _PIXELS_AT_ONCE = {"cuda": 3_600_000, "cpu": 900_000}  # enough to fill the device
 
@@ -27,7 +23,9 @@ class Shrinking:
     def __init__(self) -> None:
         self.limit: int | None = None
 
-    def __call__(self, work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]) -> list[Result]:
+    def __call__[Item, Result](
+        self, work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
+    ) -> list[Result]:
         results: list[Result] = []
         while batch := items[len(results) :][: self.limit]:
             try:
@@ -41,7 +39,7 @@ class Shrinking:
         return results
 
 
-def each_or_error(
+def each_or_error[Item, Result](
     work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
 ) -> Sequence[Result | UnreadableImage]:
     """One bad picture costs its batch a second try, one at a time."""
@@ -51,7 +49,9 @@ def each_or_error(
         return [error] if len(items) == 1 else [each_or_error(work, [item])[0] for item in items]
 
 
-def overlapped(work: Callable[[Item], Result], batches: Iterable[Item], device: torch.device) -> Iterator[Result]:
+def overlapped[Item, Result](
+    work: Callable[[Item], Result], batches: Iterable[Item], device: torch.device
+) -> Iterator[Result]:
     """In order, with two under way: while one holds the model, the other reads or writes its pictures.
 
     The first runs alone, since models load on first use and cannot load side by side.

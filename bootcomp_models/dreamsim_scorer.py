@@ -12,6 +12,7 @@ from torch import Tensor
 
 from bootcomp_models.dreamsim_weights import DEFAULT_FOLDER, Variant, adapter_files, unavailable
 from bootcomp_models.loading import Device, pick_device
+from bootcomp_models.pickles import weights_only
 
 
 class DreamSim:
@@ -32,7 +33,7 @@ class DreamSim:
         # that: it pins the folder, and TORCH_HOME is ignored from then on.
         hub_folder = torch.hub._hub_dir
         try:
-            with warnings.catch_warnings(), redirect_stdout(sys.stderr):
+            with warnings.catch_warnings(), redirect_stdout(sys.stderr), weights_only():
                 # With the wrong keys peft only warns, and the result is a plain ViT that passes for DreamSim.
                 warnings.filterwarnings("error", message=".*missing adapter keys.*")
                 self._model, self._preprocess = dreamsim(

@@ -10,6 +10,20 @@ from bootcomp_models.errors import BootCompError
 Variant = Literal["ensemble", "dino_vitb16", "dinov2_vitb14", "clip_vitb32", "open_clip_vitb32", "synclr_vitb16"]
 
 DEFAULT_FOLDER = "~/.cache/dreamsim"
+# What loading each variant reads beside its adapter. The package gets DINO's code and weights through `torch.hub`.
+_DINO = ("dino_vitb16_pretrain.pth", "facebookresearch_dino_main", "checkpoints/dino_vitbase16_pretrain.pth")
+_BASES = {
+    "ensemble": (*_DINO, "clip_vitb16_pretrain.pth.tar", "open_clip_vitb16_pretrain.pth.tar"),
+    "dino_vitb16": _DINO,
+    "dinov2_vitb14": (
+        "dinov2_vitb14_pretrain.pth",
+        "facebookresearch_dinov2_main",
+        "checkpoints/dinov2_vitb14_pretrain.pth",
+    ),
+    "clip_vitb32": ("clip_vitb32_pretrain.pth.tar",),
+    "open_clip_vitb32": ("open_clip_vitb32_pretrain.pth.tar",),
+    "synclr_vitb16": ("synclr_vit_b_16.pth",),
+}
 
 
 def unavailable(variant: Variant, folder: Path, setting: str, cause: object) -> BootCompError:
@@ -34,3 +48,8 @@ def adapter_files(variant: Variant, folder: Path, setting: str, *, download: boo
     if not (files := sorted(adapter.glob("adapter_*"))):
         raise unavailable(variant, folder, setting, f"it has no {adapter.name}")
     return files
+
+
+def is_complete(variant: Variant, folder: Path) -> bool:
+    """Whether loading it would download nothing more."""
+    return all((folder / name).exists() for name in _BASES[variant])

@@ -66,7 +66,7 @@ def load_mask(file: Picture) -> Image.Image:
     lit = grey >= 128
     # Soft edges and JPEG noise are few. Wide areas of colour or of middle grey mean another kind of picture.
     doubtful = (np.ptp(colours, axis=-1) > 32) | ((grey > 48) & (grey < 208))
-    if not lit.any() or doubtful.sum() > 0.5 * max(1, lit.sum()):
+    if not lit.any() or doubtful.sum() > 0.5 * lit.sum():
         raise UnreadableImage("it is not a mask, which is white on the garment and black elsewhere")
     return Image.fromarray(lit.astype(np.uint8))
 

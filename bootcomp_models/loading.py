@@ -4,7 +4,7 @@ import ctypes
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from transformers.utils import logging
@@ -14,7 +14,6 @@ from bootcomp_models.hub import Model
 Device = torch.device | str | None
 Dtype = torch.dtype | str | None
 """A dtype or its name. None and "auto" leave the choice to the device."""
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -41,7 +40,7 @@ def is_short_of_memory(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < 20 * 2**30
 
 
-def visit(module: Module, device: torch.device) -> Module:
+def visit[Module: torch.nn.Module](module: Module, device: torch.device) -> Module:
     """Keeps a module in the host's memory, and on the device only while it is called."""
     module.register_forward_pre_hook(lambda *_: module.to(device) and None)
     module.register_forward_hook(lambda *_: module.to("cpu") and None, always_call=True)

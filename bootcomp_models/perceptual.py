@@ -11,6 +11,7 @@ from torch import Tensor
 
 from bootcomp_models.hub import Model
 from bootcomp_models.loading import Device, pick_device
+from bootcomp_models.pickles import load_pickle
 from bootcomp_models.pixels import to_tensor
 
 _SCORED_SIZE = (192, 256)  # whole pictures are compared at no more than this
@@ -39,9 +40,9 @@ class Lpips:
                 name: weights.get_tensor(f"features.{name.partition('.')[2]}") for name in network.net.state_dict()
             }
             network.net.load_state_dict(layers, assign=True)
+            heads = load_pickle(_heads_file(network.pnet_type))
         self.least_side = 31 if is_alexnet else 16
         self._trunk, self._scaling = network.net.to(self._device), type(network.scaling_layer)().to(self._device)
-        heads = torch.load(_heads_file(network.pnet_type), "cpu", weights_only=True)
         self._heads = [heads[f"lin{layer}.model.1.weight"].sqrt().to(self._device) for layer in range(network.L)]
 
     @torch.no_grad()

@@ -1,26 +1,16 @@
 """Fails in seconds on whatever would otherwise stop a run hours in: a missing source, model or decomposer."""
 
-import os
 from collections.abc import Collection
-from pathlib import Path
 
 from bootcomp_models.checkpoint import DECOMPOSER
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
+from bootcomp_models.metrics.inception_weights import inception_file
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.training import NO_DECOMPOSER
 from bootcomp_pipeline.settings import INCEPTION
 from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.weights import Weights
-
-
-def _fetch_inception() -> None:
-    cache = Path(os.environ.get("TORCH_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torch"))
-    if not any(cache.expanduser().glob("hub/checkpoints/weights-inception-2015-12-05-*.pth")):
-        from bootcomp_models.metrics.realism import Inception  # imports torch, so only the first time
-
-        with Model(INCEPTION, "evaluation.fid_model").loading():
-            Inception("cpu")
 
 
 def check(weights: Weights, assets: Collection[str], listings: list[Listing]) -> None:
@@ -55,4 +45,5 @@ def check(weights: Weights, assets: Collection[str], listings: list[Listing]) ->
     if "eval_report" in assets:
         weights.judges()
         if settings.evaluation.fid_model == INCEPTION:
-            _fetch_inception()
+            with Model(INCEPTION, "evaluation.fid_model").loading():
+                inception_file()

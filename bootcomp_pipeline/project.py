@@ -48,7 +48,7 @@ class Project:
     settings: Settings
 
     @classmethod
-    def open(cls, root: Path | str | None = None) -> "Project":
+    def open(cls, root: Path | str | None = None) -> Project:
         """The project in `root`, or else the one that BOOTCOMP_PROJECT names, or else the current folder."""
         root = Path(root).resolve() if root else current_root()
         if not (root / settings_file.NAME).is_file():
@@ -65,7 +65,7 @@ class Project:
         return cls(root, settings_file.read_settings(root / settings_file.NAME))
 
     @classmethod
-    def open_or_imagine(cls, preset: str | None, assignments: Sequence[str] = ()) -> "Project":
+    def open_or_imagine(cls, preset: str | None, assignments: Sequence[str] = ()) -> Project:
         """For commands that need only settings: the project's if there is one, or else a preset's. Nothing is saved."""
         project = cls(current_root(), settings_file.settings_from({"preset": preset or "released"}))
         values = (cls.open() if project.exists and not preset else project).settings.model_dump()
@@ -76,7 +76,7 @@ class Project:
         return (self.root / settings_file.NAME).is_file()
 
     @cached_property
-    def store(self) -> "Store":
+    def store(self) -> Store:
         from bootcomp_pipeline.store.store import Store  # LanceDB takes a second to import
 
         if not (marker := self.data / FORMAT_FILE).exists():

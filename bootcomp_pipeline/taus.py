@@ -23,7 +23,7 @@ class Arm:
     seed: int | None = None  # of the training, and of the choice of those photos
 
     @classmethod
-    def of(cls, text: str | float) -> "Arm":
+    def of(cls, text: str | float) -> Arm:
         number, *variants = (part.strip() for part in _PLUS.split(str(text).lower().strip().removeprefix("+")))
         try:
             tau = float(number)

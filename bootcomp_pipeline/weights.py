@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from bootcomp_models import checkpoint
 from bootcomp_models.atomic import write_whole
@@ -18,7 +17,6 @@ from bootcomp_pipeline.settings import DREAMSIM, INCEPTION, LPIPS
 from bootcomp_pipeline.sources.locations import stamp_of
 
 DREAMSIM_SETTING = "scorer.dreamsim_folder"
-Sampled = TypeVar("Sampled", bound=Sampling)
 
 
 def public_name(name: object) -> str:
@@ -111,7 +109,9 @@ class Weights:
             judges += [self.identity(dift, [*TEXT_PARTS, "scheduler", "vae", "unet"])]
         return judges
 
-    def _as_trained(self, sampling: Sampled, setting: str, part: str, own: Callable[[Model], Sampled]) -> Sampled:
+    def _as_trained[Sampled: Sampling](
+        self, sampling: Sampled, setting: str, part: str, own: Callable[[Model], Sampled]
+    ) -> Sampled:
         """The settings, under those that a given checkpoint was trained with."""
         if not (given := self.named(setting)):
             return sampling

@@ -23,7 +23,7 @@ from bootcomp_pipeline.request import Request
 from bootcomp_pipeline.workers import launching
 from bootcomp_pipeline.workers.jobs import perform
 from tests.commands import computed
-from tests.corpora import person, put
+from tests.pictures import person, put
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """FID and KID. Both resample the generated pictures for their intervals, and hold the real ones fixed."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from bootcomp_models.hub import Model
 from bootcomp_models.loading import Device, pick_device
+from bootcomp_models.metrics.inception_weights import inception_file
 from bootcomp_models.metrics.intervals import Counts, estimate
+from bootcomp_models.pickles import load_pickle
 
 _KERNEL_ROWS = 2048
 
@@ -58,13 +62,17 @@ def kid(generated: Tensor, real: Tensor) -> dict[str, Any]:
 
 
 class Inception:
-    """An `Embedder` with the features of the standard FID. torch-fidelity downloads its weights."""
+    """An `Embedder` with the features of the standard FID."""
 
     def __init__(self, device: Device = None) -> None:
         from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
         self._device = pick_device(device)
-        self._network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"]).to(self._device)
+        with Model("inception", "evaluation.fid_model").loading():
+            # torch-fidelity would run any code in the file, so it is given a copy that holds only the tensors.
+            torch.save(load_pickle(inception_file()), tensors := io.BytesIO())
+            tensors.seek(0)
+            self._network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], tensors).to(self._device)
 
     @torch.no_grad()
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:

@@ -6,13 +6,13 @@ So the ranks, the micro-batch size and any interruption change nothing but round
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import batched
 
 import torch
 from diffusers import DDPMScheduler
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from bootcomp_models.chunks import chunks
 from bootcomp_models.keys import seed_of
 from bootcomp_models.prompts import garment_prompt
 from bootcomp_models.settings import Training
@@ -69,7 +69,7 @@ class Steps(Dataset[list[Batch]]):
         whole, micro = self.training.batch_size, self.training.micro_batch_size
         # Sorting gives the ranks equal work, and puts outfits of one size together, where they share attention calls.
         samples = sorted(range(step * whole, (step + 1) * whole), key=lambda n: len(self.example(n).references))
-        return map(self._batch, chunks(samples[self.rank :: self.ranks], micro))
+        return map(self._batch, batched(samples[self.rank :: self.ranks], micro))
 
     def _batch(self, samples: Sequence[int]) -> Batch:
         examples = [self.example(sample) for sample in samples]

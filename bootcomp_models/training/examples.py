@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -12,7 +13,6 @@ from tqdm import tqdm
 
 from bootcomp_models.atomic import written_aside
 from bootcomp_models.backbone import Backbone
-from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.text import Text
@@ -61,10 +61,10 @@ class Encodings:
             for key, context, pooled in zip(keys, text.context, text.pooled, strict=True):
                 self._save("prompt", key, context=context, pooled=pooled)
 
-    def _lacking(self, kind: str, keys: Sequence[str]) -> Iterator[list[str]]:
+    def _lacking(self, kind: str, keys: Sequence[str]) -> Iterator[Sequence[str]]:
         lacking = [key for key in keys if not encoding_file(self.folder, kind, key).exists()]
         with tqdm(total=len(lacking), desc=f"encoding {kind}s", unit=kind, disable=not lacking) as bar:
-            for batch in chunks(lacking, _BATCH):
+            for batch in batched(lacking, _BATCH):
                 yield batch
                 bar.update(len(batch))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice, tee
+from itertools import batched, chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,6 @@ from PIL import Image
 
 from bootcomp_models import checkpoint
 from bootcomp_models.categories import LabelIds
-from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import NobodyFound, UnreadableImage
 from bootcomp_models.images import fit_image, fit_labels
 from bootcomp_models.keys import file_key, seed_of
@@ -46,7 +45,7 @@ class Part:
 
 @dataclass(frozen=True)
 class _Cut:
-    segments: Sequence["Segment"] = ()
+    segments: Sequence[Segment] = ()
     requests: Sequence[Request] = ()
     problem: UnreadableImage | None = None
 
@@ -83,7 +82,7 @@ class Dismantler:
         }
 
     @cached_property
-    def models(self) -> tuple["Parser | None", "Decomposer", "Scorer"]:
+    def models(self) -> tuple[Parser | None, Decomposer, Scorer]:
         with importing():
             from bootcomp_models.decomposer import Decomposer
             from bootcomp_models.loading import tune_process
@@ -100,7 +99,7 @@ class Dismantler:
         )
         return parser, decomposer, scorer
 
-    def _segments(self, path: Path) -> list["Segment"]:
+    def _segments(self, path: Path) -> list[Segment]:
         from bootcomp_models.segments import cut_segments
 
         (original, orientation), corpus, parser = load_oriented(path), self._settings.corpus, self.models[0]
@@ -127,7 +126,7 @@ class Dismantler:
     def _draw(self, requests: Sequence[Request]) -> list[View]:
         (_, decomposer, scorer), (segments, seeds) = self.models, zip(*requests, strict=True)
         drawn = decomposer(segments, seeds)
-        return [*map(View, drawn, seeds, scorer([each.image for each in segments], drawn))]
+        return [*map(View, drawn, seeds, scorer([each.image for each in segments], drawn), strict=True)]
 
     def __call__(self, photos: Iterable[Path]) -> Iterator[list[Part] | UnreadableImage]:
         """Each photo's parts, or why it has none. Garments of several photos share a batch."""
@@ -136,7 +135,7 @@ class Dismantler:
 
         size = self._settings.compute.batch_size or full_batch(device, sampling.height, sampling.width)
         ahead, cuts = tee(map(self._cut, photos))
-        batches = chunks((request for cut in ahead for request in cut.requests), size)
+        batches = batched((request for cut in ahead for request in cut.requests), size)
         views = chain.from_iterable(overlapped(partial(each_or_error, self._draw), batches, device))
         for cut in cuts:
             parts = {each.category: Part(each.category, each.image, []) for each in cut.segments}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.checkpoint import ENCODER
-from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.images import fit_image, load_image, png_bytes, png_name
 from bootcomp_models.keys import file_key, seed_of
@@ -122,7 +121,7 @@ def left_to_do(jobs: Sequence[Job], overwrite: bool) -> list[Job]:
     return left
 
 
-def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Path, str]:
+def generate(setup: Setup, composer: Composer, jobs: Sequence[Job]) -> dict[Path, str]:
     """Returns why some pictures could not be made. They do not stop the others."""
     from bootcomp_models.batching import each_or_error, full_batch, overlapped
 
@@ -134,7 +133,7 @@ def generate(setup: Setup, composer: "Composer", jobs: Sequence[Job]) -> dict[Pa
 
     size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
     ordered = sorted(jobs, key=lambda job: (job.outfit.kind, len(job.outfit.garments)))
-    batches = chunks(ordered, size)
+    batches = batched(ordered, size)
     results = chain.from_iterable(overlapped(partial(each_or_error, draw), batches, composer.backbone.device))
     outcomes = zip(tqdm(results, "generating", len(jobs), unit="picture"), ordered, strict=True)
     return {job.path: str(result) for result, job in outcomes if isinstance(result, UnreadableImage)}

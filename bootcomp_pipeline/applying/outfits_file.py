@@ -30,7 +30,7 @@ class NamedOutfit:
     def files(self) -> list[Path]:
         return [*(path for _, path in self.garments), *self.conditions.values()]
 
-    def with_defaults(self, options: Mapping[str, Any]) -> "NamedOutfit":
+    def with_defaults(self, options: Mapping[str, Any]) -> NamedOutfit:
         """A command's options fill in what the outfit does not say. A person brings its mask, or none."""
         conditions = dict(self.conditions)
         for group in ("person", "mask"), ("pose", "pose_map"), ("face",):

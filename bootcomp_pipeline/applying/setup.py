@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from bootcomp_models.checkpoint import ENCODER, composer_sampling
 from bootcomp_models.errors import BootCompError
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from bootcomp_models.composer import Composer
     from bootcomp_models.loading import Device
 
-Settings = TypeVar("Settings")
-
 
 @dataclass(frozen=True)
 class Setup:
@@ -34,7 +32,7 @@ class Setup:
     compute: Compute = field(default_factory=Compute)
     fit: Fit = "pad"
 
-    def load(self, device: "Device" = None) -> "Composer":
+    def load(self, device: Device = None) -> Composer:
         self.base.locate(["unet"])  # a wrong name should not cost the seconds that torch takes to import
         with importing():
             from bootcomp_models.composer import Composer
@@ -46,7 +44,7 @@ class Setup:
         return Composer.from_pretrained(self.checkpoint, self.base, self.vae, **settings)
 
 
-def overridden(settings: Settings, options: Mapping[str, Any]) -> Settings:
+def overridden[Settings](settings: Settings, options: Mapping[str, Any]) -> Settings:
     """A dataclass, with those of the options that are its fields and are not None."""
     names = [each.name for each in fields(settings)]  # type: ignore[arg-type]
     try:

@@ -16,7 +16,7 @@ from bootcomp_pipeline.store import tables
 
 def _histogram(distances: pl.Series) -> dg.MetadataValue:
     counts, edges = np.histogram(distances.drop_nulls().to_numpy(), bins=16)
-    bars = ["█" * int(np.ceil(30 * count / max(1, counts.max()))) for count in counts]
+    bars = ["█" * int(np.ceil(30 * count / counts.max(initial=1))) for count in counts]
     rows = [f"| {edges[n]:.3f} to {edges[n + 1]:.3f} | {count} | {bars[n]} |" for n, count in enumerate(counts)]
     return dg.MetadataValue.md("\n".join(["| Distance | Count | |", "|---|--:|---|", *rows]))
 

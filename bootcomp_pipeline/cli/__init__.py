@@ -9,6 +9,7 @@ import typer
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cli import applying, evaluating, inspecting, operating, pipeline, removing
 from bootcomp_pipeline.disk import explaining_full_disk
+from bootcomp_pipeline.startup import run_and_exit
 
 app = typer.Typer(
     help="Dress a generated person in several reference garments. Commands act on the project in the current folder, "
@@ -22,7 +23,10 @@ for module in (pipeline, applying, evaluating, inspecting, removing, operating):
     app.add_typer(module.app)
 
 
-def main() -> None:
+_INTERRUPTED = 130  # the status that typer gives Ctrl-C
+
+
+def _command() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may have letters that the terminal lacks
@@ -35,3 +39,12 @@ def main() -> None:
         if error.filename is None:
             raise
         sys.exit(f"Error: {error.filename}: {error.strerror}.")
+    except (KeyboardInterrupt, SystemExit) as ending:
+        if getattr(ending, "code", _INTERRUPTED) != _INTERRUPTED:
+            raise
+        print("\nInterrupted. Finished work is kept, so running again continues from there.", file=sys.stderr)
+        sys.exit(_INTERRUPTED)
+
+
+def main() -> None:
+    run_and_exit(_command)

@@ -1,11 +1,11 @@
 """The commands that read a project: trace, search and export."""
 
+from itertools import batched
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
 from bootcomp_pipeline.startup import importing
@@ -69,7 +69,7 @@ def search(
             captioned(fit_image(library.image(hit["key"]), 256, 192), f"{hit['key'][:12]}  {hit['similarity']:.3f}")
             for hit in hits
         ]
-        sheet.write_bytes(png_bytes(contact_sheet([*chunks(cells, _SHEET_COLUMNS)])))
+        sheet.write_bytes(png_bytes(contact_sheet([*batched(cells, _SHEET_COLUMNS)])))
     if as_json:
         say_json(hits)
         return

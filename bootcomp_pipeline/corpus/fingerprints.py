@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from typing import NamedTuple
 
 from PIL import Image
 from tqdm import tqdm
 
-from bootcomp_models.chunks import chunks
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.images import as_srgb, opened
 from bootcomp_models.keys import bytes_key
@@ -76,7 +76,7 @@ def _examine_all(readings: list[Reading]) -> Iterator[Fingerprint | str]:
     """Decoding and hashing release the interpreter lock, so threads use every core."""
     pool = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
     try:
-        for results in pool.map(lambda chunk: [examine(*reading) for reading in chunk], chunks(readings, _CHUNK)):
+        for results in pool.map(lambda chunk: [examine(*reading) for reading in chunk], batched(readings, _CHUNK)):
             yield from results
     finally:
         pool.shutdown(cancel_futures=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from bootcomp_models.chunks import chunks
 from bootcomp_models.embedding import Embedder, VisionModel
 from bootcomp_models.images import fit_image
 from bootcomp_models.loading import Device, pick_device
@@ -98,7 +98,7 @@ class Judge:
 
     def _features(self, names: Sequence[str]) -> Tensor:
         size = self._settings.compute.batch_size or 32
-        batches = tqdm([*chunks(names, size)], "FID", unit="batch", delay=5)
+        batches = tqdm([*batched(names, size)], "FID", unit="batch", delay=5)
         return torch.cat([self._embed([*map(self._picture, batch)]) for batch in batches]).to(self._device)
 
     @cached_property

@@ -36,7 +36,7 @@ def _row_problem(table: tables.Table, row: dict[str, Any]) -> str | None:
     if "image" in row:
         try:
             Image.open(io.BytesIO(row["image"]), formats=["PNG"]).verify()
-        except (OSError, SyntaxError, IndexError):
+        except OSError, SyntaxError, IndexError:
             return "its picture fails its checksum"
     return None
 

@@ -6,6 +6,7 @@ Every garment here belongs to a test person, so no model has seen it. `bootcomp_
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from tqdm import tqdm
 
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.categories import SUNGLASSES
-from bootcomp_models.chunks import chunks
 from bootcomp_models.composer import Composer, Outfit
 from bootcomp_models.decomposer import Decomposer
 from bootcomp_models.keys import seed_of
@@ -80,7 +80,7 @@ def _patterned(path: str) -> list[Garment]:
 
 
 def _dress(composer: Composer, outfits: Sequence[Outfit]) -> list[Image.Image]:
-    batches = tqdm([*chunks(outfits, _BATCH)], "against the truth", unit="batch")
+    batches = tqdm([*batched(outfits, _BATCH)], "against the truth", unit="batch")
     return [person for batch in batches for person in composer(batch)]
 
 

@@ -104,7 +104,7 @@ def _json_lines(path: Path) -> Iterator[Row]:
                 record = json.loads(line)
                 headings |= dict.fromkeys(map(_heading, record.keys()))
                 rows.append(_row(f"line {number}", record.items()))
-            except (ValueError, AttributeError):
+            except ValueError, AttributeError:
                 rows.append(Row(f"line {number}", {}, "it is not a JSON object on one line"))
     if rows and not headings:
         raise NotACatalogue(f"{path} is not JSON Lines, which has one JSON object on each line.")

@@ -21,12 +21,12 @@ def stem_of(name: str) -> str:
 
 
 class Folder:
-    def __init__(self, path: Path, parent: "Folder | None" = None) -> None:
+    def __init__(self, path: Path, parent: Folder | None = None) -> None:
         self.path, self._parent = path, parent
         self.error: str | None = None
 
     @cached_property
-    def _contents(self) -> tuple[list[str], dict[str, "Folder"]]:
+    def _contents(self) -> tuple[list[str], dict[str, Folder]]:
         files, folders = [], {}
         try:
             with os.scandir(self.path) as entries:
@@ -52,11 +52,11 @@ class Folder:
         return self._contents[0]
 
     @property
-    def folders(self) -> list["Folder"]:
+    def folders(self) -> list[Folder]:
         return list(self._contents[1].values())
 
     @cached_property
-    def parent(self) -> "Folder":
+    def parent(self) -> Folder:
         return self._parent or Folder(self.path.parent)
 
     @cached_property
@@ -71,7 +71,7 @@ class Folder:
         matches = self._spellings.get(_folded(name), [])
         return name if name in matches else matches[0] if len(matches) == 1 else None
 
-    def folder(self, *names: str) -> "Folder | None":
+    def folder(self, *names: str) -> Folder | None:
         """The first of these subfolders that exists."""
         return next(filter(None, (self._contents[1].get(self._spelled(name) or "") for name in names)), None)
 
@@ -103,7 +103,7 @@ class Folder:
         """The pictures' locations, by their names in lower case without the suffix."""
         return {stem_of(name).lower(): self.location(name) for name in self.pictures}
 
-    def walk(self) -> Iterator["Folder"]:
+    def walk(self) -> Iterator[Folder]:
         yield self
         for folder in self.folders:
             yield from folder.walk()

@@ -27,7 +27,7 @@ def _starts_like_a_shard(path: Path) -> bool:
     try:
         with tarfile.open(path, "r:") as archive:
             return bool(_MEMBER.fullmatch(next((member.name for member in archive if member.isfile()), "")))
-    except (OSError, tarfile.TarError):
+    except OSError, tarfile.TarError:
         return False
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 from bootcomp_models.composer import Composer
 from bootcomp_models.images import png_bytes
@@ -16,8 +16,6 @@ from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
 
-Kept = TypeVar("Kept")
-
 
 class Workshop:
     def __init__(self, project: Project, scratch: Path) -> None:
@@ -25,7 +23,7 @@ class Workshop:
         self._kept: dict[str, tuple[object, Any]] = {}
         self._lock = RLock()
 
-    def kept(self, name: str, make: Callable[[], Kept], version: object = None) -> Kept:
+    def kept[Kept](self, name: str, make: Callable[[], Kept], version: object = None) -> Kept:
         """Made once, and again if the version changes."""
         with self._lock:
             if name in self._kept and self._kept[name][0] != version:

@@ -11,7 +11,7 @@ from dagster_pipes import open_dagster_pipes
 
 from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_pipeline.disk import explaining_full_disk
-from bootcomp_pipeline.startup import importing
+from bootcomp_pipeline.startup import importing, run_and_exit
 from bootcomp_pipeline.workers.lifeline import follow_parent, tell_parent
 
 
@@ -43,4 +43,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    run_and_exit(lambda: main(Path(sys.argv[1])))

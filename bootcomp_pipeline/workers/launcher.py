@@ -6,7 +6,7 @@ import signal
 import sys
 from subprocess import CalledProcessError
 
-from bootcomp_pipeline.startup import importing
+from bootcomp_pipeline.startup import importing, run_and_exit
 
 
 def main() -> None:
@@ -25,4 +25,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_and_exit(main)

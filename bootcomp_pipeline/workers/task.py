@@ -26,7 +26,7 @@ class Task:
         self.inputs.write_ipc(folder / "inputs.arrow")
 
     @classmethod
-    def load(cls, folder: Path) -> "Task":
+    def load(cls, folder: Path) -> Task:
         saved = json.loads((folder / "task.json").read_bytes())
         project = Project(Path(saved["root"]), Settings.model_validate(saved["settings"]))
         return cls(project, saved["job"], saved["arguments"], pl.read_ipc((folder / "inputs.arrow").read_bytes()))

@@ -13,7 +13,7 @@ from bootcomp_models.hub import BUILT_IN_FOLDER
 from bootcomp_models.settings import SAMPLERS
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.joints import pose_map_of
-from tests.corpora import person, product, put
+from tests.pictures import person, product, put
 
 SIZE = {"height": 64, "width": 48}
 GARMENTS, OTHERS = ([("top", product(n)), ("shoes", product(n + 1))] for n in (0, 2))

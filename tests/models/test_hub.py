@@ -14,7 +14,7 @@ from bootcomp_models.embedding import VisionModel, cosine_distance
 from bootcomp_models.hub import Model
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
-from tests.corpora import put
+from tests.pictures import put
 
 PEOPLE = [draw_person(resident(name)).image for name in "abc"]
 

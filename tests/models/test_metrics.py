@@ -1,3 +1,5 @@
+from functools import partial
+
 import lpips
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ from bootcomp_models.perceptual import Lpips, squared_distance
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person, draw_product
-from tests.corpora import person, product, put
+from tests.pictures import person, product, put
 
 VGG = "timm/vgg16.tv_in1k"
 
@@ -105,6 +107,7 @@ def test_lpips_agrees_with_its_package(vgg, tmp_path, monkeypatch, net):
     ours = vgg if net == "vgg" else Lpips(tmp_path, "cpu")
     monkeypatch.setattr(torchvision.models, {"vgg": "vgg16", "alex": "alexnet"}[net], lambda **_: backbone)
     first, second = [person(1), product(1), person(2)], [person(3), product(2), person(2)]
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))  # its own heads, in torch's old format
     theirs = lpips.LPIPS(net=net, verbose=False)(to_tensor(first), to_tensor(second)).detach().flatten()
     assert theirs[0] > 0.01
     assert squared_distance(ours(first), ours(second)) == pytest.approx(theirs, abs=1e-5)

@@ -15,7 +15,7 @@ from benchmarks.speed.counting import Counter
 from bootcomp_models import BootCompError, Composer, Outfit
 from bootcomp_models.acceleration import compile_blocks, earns_compilation
 from bootcomp_models.batching import Shrinking, overlapped
-from tests.corpora import product
+from tests.pictures import product
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

@@ -22,7 +22,7 @@ from bootcomp_models.training.examples import Encodings
 from bootcomp_models.training.memory import choose_sharding
 from bootcomp_pipeline.workers.launching import launch_command
 from tests import training_run
-from tests.corpora import put
+from tests.pictures import put
 from tests.training_run import SETTINGS, examples_for, load, objective_for, run
 
 both_parts = pytest.mark.parametrize("part", ["decomp", "comp"])

@@ -15,7 +15,7 @@ from bootcomp_models.try_on_masks import BODY, try_on_mask
 from bootcomp_models.world.cast import Garment, resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_models.world.joints import keypoints_of
-from tests.corpora import person, product
+from tests.pictures import person, product
 
 TOP = [(UPPER, product("top"))]
 

@@ -15,7 +15,7 @@ from bootcomp_models.provenance import recipe_in
 from bootcomp_models.world.cast import random_person, resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_pipeline.store.tables import TRAINING_SETS
-from tests.corpora import person, product, put
+from tests.pictures import person, product, put
 from tests.shops import Shop, workers_in_process
 
 

@@ -8,7 +8,8 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.settings import Categories
 from bootcomp_pipeline.sources.reading import read_source
-from tests.corpora import Corpus, person, product, put
+from tests.corpora import Corpus
+from tests.pictures import person, product, put
 
 CLEAN = """person,garment,category,caption,split,price
 People/a.jpg,Shop/top.jpg,Tops,"A man, smiling",train,3

@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_pipeline.corpus.splits import Ties, assign_splits
-from tests.corpora import Corpus, person, product, put
+from tests.corpora import Corpus
+from tests.pictures import person, product, put
 
 
 def large(image):

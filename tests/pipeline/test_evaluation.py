@@ -13,7 +13,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.evaluating.calibration import error_rates, suggest
 from bootcomp_pipeline.taus import Arm, tau_key
 from tests.commands import report_of
-from tests.corpora import put
+from tests.pictures import put
 
 
 def flat(value, path=()):

@@ -25,7 +25,7 @@ from bootcomp_pipeline.operating.checking import check
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers import launching
 from tests.commands import attempt, bootcomp, computed, refusal, shell
-from tests.corpora import person, put
+from tests.pictures import person, put
 from tests.shops import Shop, workers_in_process
 
 COMMAND = [sys.executable, "-m", "bootcomp_pipeline"]

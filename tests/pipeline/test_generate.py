@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.applying.outfits_file import read_outfits
 from tests.commands import bootcomp, refusal
-from tests.corpora import product, put
+from tests.pictures import product, put
 
 
 def pixels(path):

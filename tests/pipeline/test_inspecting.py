@@ -13,7 +13,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import BUILT_IN_FOLDER
 from bootcomp_pipeline.inspecting import search
 from bootcomp_pipeline.store import store, tables
-from tests.corpora import put
+from tests.pictures import put
 
 
 def kept_garment(shop):

@@ -14,7 +14,8 @@ from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.sources.reading import read_source
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.weights import Weights
-from tests.corpora import Corpus, label_map, person, product, put
+from tests.corpora import Corpus
+from tests.pictures import label_map, person, product, put
 
 EVERYTHING = "hat|sunglasses|upper garment|skirt|pants|dress|shoes|bag|scarf|other"
 

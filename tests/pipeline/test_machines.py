@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 from benchmarks.kills import contents
 from bootcomp_models.hub import BUILT_IN_FOLDER
 from tests.commands import bootcomp, computed, shell
-from tests.corpora import put
 from tests.models.test_training import assert_same_training
+from tests.pictures import put
 from tests.shops import Shop
 
 SCRIPT = Path(__file__).parents[2] / "scripts/local-cluster.sh"

@@ -8,7 +8,7 @@ from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_pipeline import pictures
 from bootcomp_pipeline.sources.locations import read_bytes
-from tests.corpora import label_map, person, product, put
+from tests.pictures import label_map, person, product, put
 from tests.shops import Shop, workers_in_process
 
 

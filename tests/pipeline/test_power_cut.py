@@ -11,7 +11,7 @@ import pytest
 from benchmarks.kills import contents
 from bootcomp_models.training.resuming import Progress
 from tests.commands import shell
-from tests.corpora import put
+from tests.pictures import put
 from tests.shops import Shop, workers_in_process
 
 

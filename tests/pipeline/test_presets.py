@@ -11,7 +11,7 @@ from bootcomp_models.world.drawing import draw_product
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from tests.commands import bootcomp, computed, init, refusal, report_of
-from tests.corpora import person, product, put
+from tests.pictures import person, product, put
 from tests.shops import Shop, workers_in_process
 
 SMALL = {

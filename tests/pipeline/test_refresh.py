@@ -13,7 +13,7 @@ from bootcomp_models.hub import BUILT_IN_FOLDER
 from bootcomp_pipeline.lineage.stage import shard_of
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers import launching
-from tests.corpora import person, put
+from tests.pictures import person, put
 from tests.shops import Shop
 
 ROWS = ["human_photos", "parsed_segments", "decomposed_garments", "dreamsim_scores"]

@@ -10,7 +10,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.training.encoding_files import encoding_file
 from bootcomp_pipeline.corpus.tombstones import alike
 from bootcomp_pipeline.store import tables
-from tests.corpora import person, put
+from tests.pictures import person, put
 
 DERIVED = (tables.PHOTOS, tables.PAIRS, tables.SEGMENTS, tables.GARMENTS, tables.SCORES, tables.CAPTIONS)
 

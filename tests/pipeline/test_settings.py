@@ -13,7 +13,7 @@ from bootcomp_pipeline.settings import Preset
 from bootcomp_pipeline.settings_file import settings_from
 from bootcomp_pipeline.taus import tau_key
 from tests.commands import init, refusal, shell
-from tests.corpora import person, put
+from tests.pictures import person, put
 
 
 @pytest.mark.parametrize("preset", get_args(Preset))

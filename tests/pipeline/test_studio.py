@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from bootcomp_models.keys import file_key
 from bootcomp_models.provenance import recipe_in
 from tests.commands import serving
-from tests.corpora import product, put
+from tests.pictures import product, put
 from tests.shops import Shop, workers_in_process
 
 expect.set_options(timeout=60_000)
