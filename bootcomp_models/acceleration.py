@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import torch
@@ -44,6 +45,7 @@ class _Graph:
         # Other threads go on reading and embedding pictures meanwhile.
         with (
             torch.cuda.device(device),
+            torch.cuda.stream(torch.cuda.current_stream(device)),  # torch 2.11 does not go back after a failed capture
             torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"),
         ):
             output = self._predict(*inputs)
@@ -76,11 +78,17 @@ def compile_blocks(unet: nn.Module, backend: str | Callable[..., object] = "indu
 
     Attention stays outside. Its kernels gain nothing, and it alone sees the garments, so a new count compiles nothing.
     """
-    config = torch._dynamo.config
-    config.recompile_limit = max(config.recompile_limit, 128)  # each block's shape, at two batch sizes
-    config.suppress_errors = True  # on a machine with no C compiler, run eagerly
     for module in unet.modules():
-        if isinstance(module, Attention) and "forward" not in vars(module):
+        if "forward" in vars(module):
+            continue
+        if isinstance(module, Attention):
             module.forward = torch.compiler.disable(module.forward)
         elif isinstance(module, BasicTransformerBlock | ResnetBlock2D):
-            module.compile(backend=backend)
+            module.forward = partial(_with_settings, torch.compile(module.forward, backend=backend))
+
+
+def _with_settings(compiled: Callable[..., Tensor], *arguments: object, **named: object) -> Tensor:
+    """Dynamo's settings belong to a thread, and sampling and the backward pass have threads of their own."""
+    # The limit covers each block's shape at two batch sizes. With no C compiler, a block runs eagerly.
+    with torch._dynamo.config.patch(recompile_limit=128, suppress_errors=True):
+        return compiled(*arguments, **named)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+PARTIAL = ".partial-" + "[0-9a-f]" * 32  # the glob of what a killed writer leaves
+
 
 def _flush(path: Path) -> None:
     if not path.is_symlink():

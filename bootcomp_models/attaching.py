@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bootcomp_models.attention import ExtendedSelfAttention, Extension, wired
 from bootcomp_models.backbone import Backbone
-from bootcomp_models.checkpoint import ENCODER, composer_sampling
+from bootcomp_models.checkpoint import ENCODER, composer_sampling, learnt_fit
 from bootcomp_models.composer import garment_pixels, garment_text
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
@@ -92,10 +92,11 @@ class Attachment:
 
 
 def attach(
-    pipeline: Any, garments: Garments, checkpoint: Model | str | Path, *, fit: Fit = "pad", **size: int
+    pipeline: Any, garments: Garments, checkpoint: Model | str | Path, *, fit: Fit | None = None, **size: int
 ) -> Attachment:
     """From now until `detach`, or the end of a `with` block, the pipeline's people wear these garments.
 
     Its `guidance_scale` serves as both of BootComp's. `height` and `width` change the size that garments are read at.
     """
-    return Attachment(pipeline, Model.of(checkpoint, "checkpoint"), garments, fit, **size)
+    checkpoint = Model.of(checkpoint, "checkpoint")
+    return Attachment(pipeline, checkpoint, garments, fit or learnt_fit(checkpoint, ENCODER), **size)

@@ -79,12 +79,18 @@ class Backbone:
         dtype: torch.dtype | None = None,
         *,
         visiting: bool = False,
+        on_host: bool = False,
     ) -> Network:
-        """The UNet in that part of a checkpoint or, with no checkpoint, the base's own. `visiting` may offload it."""
+        """The UNet in that part of a checkpoint or, with no checkpoint, the base's own.
+
+        `visiting` may offload it. `on_host` leaves it for a training to move, whole or in shards.
+        """
         visiting = visiting and self.offload
         model, part = (checkpoint, part) if checkpoint else (self.base, "unet")
-        unet = load_weights(UNet2DConditionModel, model, part, _HOST if visiting else self.device, dtype or self.dtype)
-        wanted, given = unet.config.cross_attention_dim, sum(each.config.hidden_size for each in self.text.encoders)
+        unet = load_weights(
+            UNet2DConditionModel, model, part, _HOST if visiting or on_host else self.device, dtype or self.dtype
+        )
+        wanted, given = unet.config.cross_attention_dim, self.text.channels
         if wanted != given:
             raise model.error(f"it reads text of {wanted} channels, but the base '{self.base.name}' gives {given}")
         network = Network(unet, self.pixels_per_latent)

@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from bootcomp_models.hub import Model
 from bootcomp_models.loading import Device, load_weights, pick_device
 
-_MOST_TOKENS = 60  # CLIP reads 77
+_MOST_TOKENS = 60  # a long sentence
 
 
 class Captioner:

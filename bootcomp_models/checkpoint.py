@@ -7,12 +7,13 @@ Does not import torch.
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from bootcomp_models.categories import SPELLINGS, SUNGLASSES
 from bootcomp_models.hub import Model
+from bootcomp_models.images import Fit
 from bootcomp_models.settings import (
     RELEASED_COMPOSER,
     RELEASED_DECOMPOSER,
@@ -29,9 +30,15 @@ _FORMAT = 1
 _RELEASED_CATEGORIES = [category for category in SPELLINGS if category != SUNGLASSES]  # BootComp, Section 4.1
 
 
-def write_card(folder: Path, sampling: Sampling, categories: Sequence[str]) -> None:
-    card = {"format": _FORMAT, "sampling": asdict(sampling), "categories": sorted(categories)}
-    (folder / _CARD).write_text(json.dumps(card, indent=2) + "\n", encoding="utf-8")
+@dataclass(frozen=True)
+class Card:
+    sampling: Sampling
+    categories: Sequence[str]  # that the network has learnt
+    fit: Fit  # of the pictures that it learnt from
+
+
+def write_card(folder: Path, card: Card) -> None:
+    (folder / _CARD).write_text(json.dumps({"format": _FORMAT, **asdict(card)}, indent=2) + "\n", encoding="utf-8")
 
 
 def _card(checkpoint: Model, part: str) -> dict[str, Any]:
@@ -52,7 +59,17 @@ def composer_sampling(checkpoint: Model) -> ComposerSampling:
         return ComposerSampling(**_card(checkpoint, ENCODER).get("sampling", asdict(RELEASED_COMPOSER)))
 
 
-def decomposer_categories(checkpoint: Model) -> list[str]:
-    """The categories that the decomposer had pairs of."""
+def has_card(checkpoint: Model, part: str) -> bool:
     with checkpoint.loading():
-        return _card(checkpoint, DECOMPOSER).get("categories", _RELEASED_CATEGORIES)
+        return bool(_card(checkpoint, part))
+
+
+def learnt_categories(checkpoint: Model, part: str) -> list[str]:
+    with checkpoint.loading():
+        return _card(checkpoint, part).get("categories", _RELEASED_CATEGORIES)
+
+
+def learnt_fit(checkpoint: Model, part: str) -> Fit:
+    """The authors stretched their pictures."""
+    with checkpoint.loading():
+        return card.get("fit", "pad") if (card := _card(checkpoint, part)) else "auto"

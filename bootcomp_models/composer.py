@@ -18,7 +18,7 @@ from bootcomp_models.adapters import Adapters
 from bootcomp_models.attention import Extension
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.batching import Shrinking
-from bootcomp_models.checkpoint import ENCODER, composer_sampling
+from bootcomp_models.checkpoint import ENCODER, composer_sampling, learnt_fit
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.extras import Extras
 from bootcomp_models.hub import Model
@@ -63,6 +63,7 @@ class Composer:
         generator: Network,
         sampling: ComposerSampling,
         extras: Extras | None = None,
+        fit: Fit = "pad",
     ) -> None:
         encoder.require_like(generator.unet, backbone.base.name)
         self.backbone, self.encoder, self.generator, self.sampling = backbone, encoder, generator, sampling
@@ -70,7 +71,7 @@ class Composer:
             Adapters(backbone, generator, extras or Extras()),
             Subjects(backbone, extras or Extras()),
         )
-        self._lock, self._shrinking = Lock(), Shrinking()
+        self.fit, self._lock, self._shrinking = fit, Lock(), Shrinking()
 
     @classmethod
     def from_pretrained(
@@ -89,7 +90,8 @@ class Composer:
         extras = Extras(**{each.name: settings.pop(each.name) for each in fields(Extras) if each.name in settings})
         sampling = replace(composer_sampling(checkpoint), **settings)
         backbone = Backbone.load(base, vae, device, dtype, offload)
-        return cls(backbone, backbone.network(checkpoint, ENCODER, visiting=True), backbone.network(), sampling, extras)
+        encoder = backbone.network(checkpoint, ENCODER, visiting=True)
+        return cls(backbone, encoder, backbone.network(), sampling, extras, learnt_fit(checkpoint, ENCODER))
 
     def expect(self, pictures: int, compile: Choice = "auto") -> None:
         """Say how many pictures are to come, so that a long job can be compiled."""
@@ -97,13 +99,15 @@ class Composer:
         self.generator.expect(pictures * self.sampling.steps * branches, self.sampling, compile)
 
     @torch.no_grad()
-    def __call__(self, outfits: Sequence[Outfit], fit: Fit = "pad", **sampling: Any) -> list[Image.Image]:
-        """A person for each outfit, drawn together. `sampling` overrides `self.sampling` for this call."""
+    def __call__(self, outfits: Sequence[Outfit], fit: Fit | None = None, **sampling: Any) -> list[Image.Image]:
+        """A person for each outfit, drawn together. `fit` and `sampling` override its own for this call."""
         settings, people = replace(self.sampling, **sampling), dict[int, Image.Image]()
         order = sorted(range(len(outfits)), key=lambda index: (outfits[index].kind, len(outfits[index].garments)))
         for _, members in groupby(order, key=lambda index: outfits[index].kind):
             indices = [*members]
-            drawn = self._shrinking(partial(self._draw, fit=fit, sampling=settings), [outfits[n] for n in indices])
+            drawn = self._shrinking(
+                partial(self._draw, fit=fit or self.fit, sampling=settings), [outfits[n] for n in indices]
+            )
             people |= zip(indices, drawn, strict=True)
         return [people[index] for index in range(len(outfits))]
 

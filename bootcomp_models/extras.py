@@ -7,13 +7,14 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import BUILT_IN, Model
 from bootcomp_models.settings import Checked
 
+SDXL_TEXT_CHANNELS = 2048
 _ANY_BASE = {
     "parser": "mattmdjaga/segformer_b2_clothes",
     "pose_estimator": "usyd-community/vitpose-base-simple",
     "image_encoder": "h94/IP-Adapter/models/image_encoder",
 }
 _BY_TEXT_CHANNELS = {
-    2048: {  # SDXL
+    SDXL_TEXT_CHANNELS: {
         "controlnet": "xinsir/controlnet-openpose-sdxl-1.0",
         "ip_adapter": "h94/IP-Adapter/sdxl_models/ip-adapter-plus-face_sdxl_vit-h.safetensors",
     },

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
 
 from bootcomp_models.errors import BootCompError
 
@@ -14,12 +15,27 @@ BUILT_IN_FOLDER = Path(__file__).parent / "world" / "weights"
 TEXT_PARTS = ("tokenizer", "text_encoder", "tokenizer_2", "text_encoder_2")
 WHOLE = ("",)
 
-# Only safetensors: a pickle can run code. Other precisions ("model.fp16.safetensors") would double the download.
-_WEIGHTS = ("model.safetensors", "model-*.safetensors", "diffusion_pytorch_model.safetensors")
-_SHARDED_WEIGHTS = "diffusion_pytorch_model-*.safetensors"
-_WANTED = (*_WEIGHTS, _SHARDED_WEIGHTS, "*.json", "*.txt", "*.model", "*.jinja")
+_CONFIGS = ("*.json", "*.txt", "*.model", "*.jinja")
 _WEIGHTLESS_PARTS = ("scheduler", "tokenizer", "tokenizer_2")
 _SDXL_ONLY_PARTS = ("tokenizer_2", "text_encoder_2")
+
+
+class Format(NamedTuple):
+    """One of the ways in which diffusers and transformers save weights."""
+
+    is_safetensors: bool
+    variant: str | None
+
+    @property
+    def patterns(self) -> list[str]:
+        own, suffix = ("model", "safetensors") if self.is_safetensors else ("pytorch_model", "bin")
+        variant = f".{self.variant}" if self.variant else ""
+        stems = (own, "diffusion_pytorch_model")
+        return [f"{stem}{variant}{shard}.{suffix}" for stem in stems for shard in ("", "-*")]
+
+
+# A folder's first is used, and only that is downloaded.
+_FORMATS = (Format(True, None), Format(True, "fp16"), Format(False, None), Format(False, "fp16"))
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,7 @@ class Model:
     def error(self, cause: str) -> BootCompError:
         return BootCompError(
             f"Cannot load the model '{self.name}' named by {self.setting}: {cause.rstrip('.')}.\n"
-            f"Set {self.setting} to a hub name that you can reach, or to a folder that holds the model as safetensors."
+            f"Set {self.setting} to a hub name that you can reach, or to a folder that holds the model."
         )
 
     @contextmanager
@@ -88,9 +104,9 @@ class Model:
 
         name, _, revision = self.name.partition("@")
         repository, inside = "/".join(name.split("/")[:2]), Path(*name.split("/")[2:])
-        wanted = [str(inside / part / pattern) for part in parts for pattern in _WANTED]
 
-        def snapshot(offline: bool) -> Path:
+        def snapshot(parts: Sequence[str], patterns: Sequence[str], offline: bool = False) -> Path:
+            wanted = [str(inside / part / pattern) for part in parts for pattern in patterns]
             return Path(
                 snapshot_download(
                     repository, revision=revision or None, allow_patterns=wanted, local_files_only=offline
@@ -99,13 +115,17 @@ class Model:
             )
 
         try:
-            cached = snapshot(offline=True)
+            cached = snapshot(parts, _CONFIGS, offline=True)
             if not download or not _lacking(cached, parts):
                 return cached
         except LocalEntryNotFoundError:
             if not download:
                 raise BootCompError(f"'{self.name}' has not been downloaded yet") from None
-        return snapshot(offline=False)
+        for each in _FORMATS:
+            folder = snapshot(parts, [*_CONFIGS, *each.patterns])
+            if not (parts := [part for part in parts if _lacks_weights(folder, part)]):
+                break
+        return folder
 
     def files(self, parts: Sequence[str] = WHOLE, *, download: bool = True) -> list[Path]:
         """The files that make up these parts, in a stable order."""
@@ -113,16 +133,28 @@ class Model:
         return [path for part in parts for path in _files_in(folder / part)]
 
 
+def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if any(fnmatch(path.name, pattern) for pattern in patterns))
+
+
+def format_in(folder: Path) -> Format | None:
+    return next((each for each in _FORMATS if _matching(folder, each.patterns)), None)
+
+
 def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if any(fnmatch(path.name, pattern) for pattern in _WANTED))
+    weights = format_in(folder)
+    return _matching(folder, [*_CONFIGS, *(weights.patterns if weights else ())])
+
+
+def _lacks_weights(folder: Path, part: str) -> bool:
+    return part not in _WEIGHTLESS_PARTS and bool(_files_in(folder / part)) and not format_in(folder / part)
 
 
 def _lacking(folder: Path, parts: Sequence[str]) -> str | None:
     for part in parts:
-        files = _files_in(folder / part)
         where = f"its '{part}' folder" if part else "it"
-        if not files and part not in _SDXL_ONLY_PARTS:
+        if not _files_in(folder / part) and part not in _SDXL_ONLY_PARTS:
             return f"{where} is missing or holds no model"
-        if files and part not in _WEIGHTLESS_PARTS and not any(path.suffix == ".safetensors" for path in files):
-            return f"{where} has no {' or '.join(_WEIGHTS[::2])}"
+        if _lacks_weights(folder, part):
+            return f"{where} has no weights, such as model.safetensors or diffusion_pytorch_model.safetensors"
     return None

@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from bootcomp_models.errors import UnreadableImage
 
-Fit = Literal["pad", "stretch"]
+Fit = Literal["pad", "stretch", "auto"]
 ImageFile = str | Path | bytes
 Picture = ImageFile | Image.Image
 
@@ -22,6 +22,7 @@ MAX_PIXELS = 260_000_000  # a 200-megapixel phone saves 16320 x 12240
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp"})
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "HEIF")
+_MOST_STRETCH = 1.15  # to 3:4, this takes in 2:3 and 4:5, but not a square or 9:16
 _SRGB = ImageCms.createProfile("sRGB")
 
 # Pillow's own limit is process-wide and lower than a phone's photo. It still guards every other opener.
@@ -79,6 +80,12 @@ def load_image(file: Picture) -> Image.Image:
         return as_srgb(image)
 
 
+def settled_fit(fit: Fit, size: tuple[int, int], height: int, width: int) -> Fit:
+    """ "auto" stretches a picture whose proportions are close to the working ones, and pads any other."""
+    ratio = size[0] * height / (size[1] * width)
+    return fit if fit != "auto" else "stretch" if max(ratio, 1 / ratio) <= _MOST_STRETCH else "pad"
+
+
 def fit_image(image: Image.Image, height: int, width: int, fit: Fit = "pad") -> Image.Image:
     """Padding is white, and centres the picture."""
     return _fit(image, (width, height), fit, Image.Resampling.BICUBIC, WHITE)
@@ -92,7 +99,7 @@ def _fit(
     image: Image.Image, size: tuple[int, int], fit: Fit, method: Image.Resampling, padding: int | tuple[int, ...]
 ) -> Image.Image:
     inner = size
-    if fit == "pad":
+    if settled_fit(fit, image.size, size[1], size[0]) == "pad":
         scale = min(size[0] / image.width, size[1] / image.height)
         inner = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     # One axis at a time, width first: in a single call, the order and so the rounding depend on Pillow's version.

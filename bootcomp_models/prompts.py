@@ -2,7 +2,21 @@
 
 from collections.abc import Iterable
 
+from bootcomp_models.errors import BootCompError
+
 PRODUCT, GARMENT, OUTFIT = "A product photo of {category}", "A photo of {category}", "A model wearing {categories}"
+
+LONGEST_PROMPT = 10_000  # characters. Shopping feeds allow a description of half that.
+
+
+def require_readable(prompt: str) -> None:
+    if len(prompt) > LONGEST_PROMPT:
+        raise BootCompError(f"A prompt may have {LONGEST_PROMPT:,} characters, and this one has {len(prompt):,}.")
+
+
+def well_formed(text: str) -> str:
+    """Half an emoji, or a byte that was not text, becomes the replacement character."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def product_prompt(category: str, template: str = PRODUCT) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -25,6 +26,21 @@ def generated_png(image: Image.Image, recipe: Mapping[str, Any]) -> bytes:
     notes.add_text(_KEYWORD, json.dumps(recipe))
     notes.add_itxt("XML:com.adobe.xmp", _XMP)
     return png_bytes(image, notes)
+
+
+def sheet_png(image: Image.Image) -> bytes:
+    notes = PngInfo()
+    notes.add_text("Software", "BootComp (sheet)")
+    return png_bytes(image, notes)
+
+
+def is_own_png(path: Path) -> bool:
+    """From its first bytes alone, since every PNG of a source is asked. Our mark follows the header."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return b"tEXtSoftware\0BootComp (" in file.read(128)
+    except OSError:
+        return False
 
 
 def recipe_in(file: ImageFile) -> dict[str, Any] | None:

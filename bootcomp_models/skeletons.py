@@ -32,13 +32,16 @@ def _spindle(start: Point, end: Point, half_width: float) -> list[Point]:
     return [(point.real, point.imag) for point in rim]
 
 
-def draw_skeleton(keypoints: Keypoints, size: tuple[int, int]) -> Image.Image:
+def draw_skeleton(keypoints: Keypoints, size: tuple[int, int], *, thick: bool = False) -> Image.Image:
+    """`thick` is for xinsir's SDXL ControlNet, whose lines are 8 pixels wide, 16 from a side of 500, 24 from 1,000."""
     zoom = math.ceil(_DRAWN_SIDE / max(size))
     points = [point and (point[0] * zoom, point[1] * zoom) for point in keypoints]
     left, right = points[5:7]
     points.append(((left[0] + right[0]) / 2, (left[1] + right[1]) / 2) if left and right else None)
     canvas = Image.new("RGB", (size[0] * zoom, size[1] * zoom))
     pen, radius = ImageDraw.Draw(canvas), 4 * max(zoom / 2, min(canvas.size) / _DRAWN_SIDE, 1)
+    if thick:
+        radius = 4 * zoom * (1 if max(size) < 500 else min(7, 2 + max(size) // 1000))
     for place, (first, second) in enumerate(_LIMBS):
         if (start := points[first]) and (end := points[second]):
             pen.polygon(_spindle(start, end, radius), _colour(place, 0.6))

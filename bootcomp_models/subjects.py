@@ -10,7 +10,7 @@ from PIL import Image, ImageChops, ImageFilter, ImageOps
 
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.errors import NobodyFound, UnreadableImage
-from bootcomp_models.extras import Extras
+from bootcomp_models.extras import SDXL_TEXT_CHANNELS, Extras
 from bootcomp_models.framing import Frame
 from bootcomp_models.images import Picture, fit_image, load_image
 from bootcomp_models.label_maps import Mask, load_mask, load_oriented, proportioned_alike, turned_to_match
@@ -88,7 +88,7 @@ class Subjects:
         keypoints = self._pose_estimator(self._frame(image, size).cut(image))
         if sum(point is not None for point in keypoints) < _LEAST_JOINTS:
             raise NobodyFound
-        return draw_skeleton(keypoints, size)
+        return draw_skeleton(keypoints, size, thick=self._backbone.text.channels == SDXL_TEXT_CHANNELS)
 
 
 def fit_pose_map(picture: Picture, size: tuple[int, int], canvas: Canvas | None) -> Image.Image:

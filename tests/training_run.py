@@ -6,12 +6,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 from bootcomp_models.backbone import Backbone
 from bootcomp_models.hub import Model
+from bootcomp_models.prompts import GARMENT
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
-from bootcomp_models.training.examples import Example
+from bootcomp_models.training.batches import Steps
+from bootcomp_models.training.examples import Encodings, Example
 from bootcomp_models.training.loop import Folders, train
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective
 from bootcomp_models.training.ranks import start_accelerator
@@ -49,6 +52,24 @@ def objective_for(part, base):
     return EncoderObjective(backbone, backbone.network(), backbone.network(), ComposerSampling(**SIZE))
 
 
+def first_batch(objective, folder, **changes):
+    examples, encodings = examples_for(objective.part), Encodings(folder)
+    pictures = [key for each in examples for key in (each.target, *(key for _, key in each.references))]
+    encodings.fill(objective.backbone, pictures, ["a model", "blue hat", "A photo of hat"], load)
+    backbone = objective.backbone
+    steps = Steps(
+        examples,
+        encodings,
+        backbone.scheduler(False),
+        backbone.text.negative().to(torch.device("cpu")),
+        Training(**SETTINGS | changes),
+        0,
+        1,
+        GARMENT,
+    )
+    return steps[0][0]
+
+
 def run(objective, folder, **changes):
     training = Training(**SETTINGS | changes)
     folders = Folders(*(folder / name for name in ("checkpoint", "progress", "encodings", "tensorboard")))
@@ -58,5 +79,7 @@ def run(objective, folder, **changes):
 if __name__ == "__main__":
     base, folder, changes = sys.argv[1:]
     print("rank {RANK} of {WORLD_SIZE}".format(**os.environ))
+    shut_down = torch.distributed.destroy_process_group
+    torch.distributed.destroy_process_group = lambda: (shut_down(), print("the process group is shut down"))
     for part in ("decomp", "comp"):
         run(objective_for(part, base), Path(folder, part), **json.loads(changes))

@@ -11,7 +11,6 @@ from itertools import batched
 import torch
 from diffusers import DDPMScheduler
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from bootcomp_models.keys import seed_of
 from bootcomp_models.prompts import garment_prompt
@@ -42,7 +41,7 @@ def _epoch_order(seed: int, epoch: int, length: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Steps(Dataset[list[Batch]]):
+class Steps:
     """Item s is this rank's micro-batches for step s."""
 
     examples: Sequence[Example]
@@ -63,7 +62,9 @@ class Steps(Dataset[list[Batch]]):
 
     def largest(self, size: int) -> Batch:
         """The micro-batch that needs the most memory."""
-        return replace(self, examples=[max(self.examples, key=lambda each: len(each.references))])._batch(range(size))
+        fullest = max(self.examples, key=lambda each: len(each.references))
+        longest = max((each.prompt for each in self.examples), key=len)
+        return replace(self, examples=[replace(fullest, prompt=longest)])._batch(range(size))
 
     def _micro_batches(self, step: int) -> Iterator[Batch]:
         whole, micro = self.training.batch_size, self.training.micro_batch_size

@@ -1,35 +1,34 @@
 """The training loop of both modules."""
 
-import signal
 from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from diffusers.utils import SAFETENSORS_WEIGHTS_NAME
-from safetensors.torch import save_file
-from torch.utils.data import DataLoader
+from safetensors.torch import load_file, save_file
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from bootcomp_models.acceleration import Choice
-from bootcomp_models.atomic import written_aside
-from bootcomp_models.checkpoint import write_card
+from bootcomp_models.batching import overlapped
+from bootcomp_models.checkpoint import Card, write_card
 from bootcomp_models.checksums import write_checksums
 from bootcomp_models.errors import BootCompError, Stopped
+from bootcomp_models.images import Fit
 from bootcomp_models.prompts import GARMENT, garment_prompt
 from bootcomp_models.settings import Training
 from bootcomp_models.sheets import contact_sheet
 from bootcomp_models.signals import on_sigterm
-from bootcomp_models.training.batches import Batch, Steps
+from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_models.training.examples import Encodings, Example, PictureLoader
 from bootcomp_models.training.objectives import Objective
-from bootcomp_models.training.resuming import Progress, gathered
+from bootcomp_models.training.resuming import Progress, save_weights
+from bootcomp_models.training.shards import joined, rank_files, written_together
 from bootcomp_models.training.stepping import Stepper
 
 
@@ -49,9 +48,13 @@ def train(
     training: Training,
     folders: Folders,
     compile: Choice = "auto",
+    *,
+    fit: Fit = "pad",
+    known_categories: Iterable[str] = (),
 ) -> None:
     """Train to `training.steps`, from the newest checkpoint if there is one, and save the network.
 
+    Its card records the `fit` that `load` uses, and any categories that the network knew before.
     On SIGTERM to any rank, it finishes the step, saves its progress and raises `Stopped`.
     """
     stepper = Stepper(
@@ -62,7 +65,7 @@ def train(
     if not stepper.is_sharded:
         objective.expect((training.steps - done) * training.batch_size / accelerator.num_processes, compile)
     bar = tqdm(
-        loader_of(stepper.steps, done),
+        overlapped(stepper.steps.__getitem__, range(done, training.steps), accelerator.device),
         f"training {objective.part}",
         training.steps,
         initial=done,
@@ -89,37 +92,36 @@ def train(
             if board and not stepper.is_sharded and (step % training.preview_every == 0 or step == training.steps):
                 with accelerator.autocast():
                     board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
-        _save(accelerator, objective, examples, folders.checkpoint / objective.part)
+        stepper.optimizer.state.clear()  # joining the shards needs its memory
+        categories = {*known_categories, *(kind for each in examples for kind, _ in each.references)}
+        _save(
+            accelerator,
+            objective,
+            Card(objective.sampling, sorted(categories), fit),
+            folders.checkpoint / objective.part,
+        )
 
 
-def _save(accelerator: Accelerator, objective: Objective, examples: Sequence[Example], folder: Path) -> None:
+def _save(accelerator: Accelerator, objective: Objective, card: Card, target: Path) -> None:
     unet = objective.network.unet
-    weights = gathered(accelerator, unet.state_dict())
-    if accelerator.is_main_process:
-        with written_aside(folder) as aside:
+    with written_together(accelerator, target) as folder:
+        save_weights(accelerator, unet, path := folder / SAFETENSORS_WEIGHTS_NAME)
+        accelerator.wait_for_everyone()
+        if accelerator.is_main_process:
+            _join_files(path)
             unet.register_to_config(_name_or_path="")  # a folder of this machine
-            unet.save_config(aside)
-            save_file(
-                {name: each.contiguous() for name, each in weights.items()},
-                aside / SAFETENSORS_WEIGHTS_NAME,
-                {"format": "pt"},
-            )
-            write_card(aside, objective.sampling, list({kind for each in examples for kind, _ in each.references}))
-            write_checksums(aside)
-    accelerator.wait_for_everyone()
+            unet.save_config(folder)
+            write_card(folder, card)
+            write_checksums(folder)
 
 
-def loader_of(steps: Steps, done: int) -> Iterable[list[Batch]]:
-    # On a CPU, a loader process would only take a core from the training.
-    ahead: dict[str, Any] = {"num_workers": 2, "multiprocessing_context": "spawn", "worker_init_fn": _ignore_sigterm}
-    return DataLoader(
-        steps, None, sampler=range(done, steps.training.steps), **ahead if torch.cuda.is_available() else {}
-    )
-
-
-def _ignore_sigterm(_: int) -> None:
-    """A scheduler signals every process, and a loader that died would end the training before it has saved."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def _join_files(path: Path) -> None:
+    if len(paths := rank_files(path)) > 1:
+        files = [*map(load_file, paths)]
+        weights = {name: joined([file.pop(name) for file in files]) for name in [*files[0]]}
+        for each in paths:
+            each.unlink()
+        save_file(weights, path, {"format": "pt"})
 
 
 def prepare_data(

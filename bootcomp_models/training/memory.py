@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from diffusers.models.resnet import ResnetBlock2D
+from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, fully_shard
 
@@ -23,25 +24,37 @@ def trainable(objective: Objective) -> list[torch.nn.Parameter]:
     return [weight for weight in objective.parameters() if weight.requires_grad]
 
 
+def bytes_to_come(weight_bytes: int, ranks: int) -> int:
+    """What an unsharded training adds to a trial's weights and gradients.
+
+    Adam has two moments. DDP has buckets, which gradients that accumulate between its exchanges do not share.
+    """
+    return (2 + (ranks > 1)) * weight_bytes
+
+
 def choose_sharding(weight_bytes: int, frozen_bytes: int, card_bytes: int, ranks: int) -> str:
-    """Weights, gradients and Adam's two moments take four times the weights."""
     room = _STATE_SHARE * card_bytes - frozen_bytes
-    return "none" if 4 * weight_bytes <= room else "devices" if 4 * weight_bytes / ranks <= room else "host"
+    if 2 * weight_bytes + bytes_to_come(weight_bytes, ranks) <= room:
+        return "none"
+    return "devices" if 4 * weight_bytes / ranks <= room else "host"
 
 
 def sharding_for(accelerator: Accelerator, objective: Objective, training: Training) -> str:
     device, sharding = accelerator.device, training.sharding
     if sharding == "auto" and device.type == "cuda":
-        own, card = (
-            sum(each.nbytes for each in trainable(objective)),
-            torch.cuda.get_device_properties(device).total_memory,
-        )
-        return choose_sharding(own, torch.cuda.memory_allocated(device) - own, card, accelerator.num_processes)
+        weights, card = trainable(objective), torch.cuda.get_device_properties(device).total_memory
+        frozen = torch.cuda.memory_allocated(device) - sum(each.nbytes for each in weights if each.is_cuda)
+        return choose_sharding(sum(each.nbytes for each in weights), frozen, card, accelerator.num_processes)
     return "none" if sharding == "auto" else sharding
 
 
+def _own_storage(_: torch.nn.Module, __: object, output: Tensor) -> Tensor:
+    """FSDP hangs its backward pass on a unit's output, and a view loses that hook if it is changed in place."""
+    return output if output._base is None else output.clone()
+
+
 def shard(accelerator: Accelerator, objective: Objective, training: Training, sharding: str) -> None:
-    """FSDP, with the shards on the devices or in the host's memory."""
+    """FSDP, with the shards on the devices or in the host's memory. The weights pass the device a unit at a time."""
     ranks, device = accelerator.num_processes, accelerator.device
     if training.optimizer != "adam" or accelerator.scaler or training.batch_size % ranks:
         raise BootCompError(
@@ -61,6 +74,7 @@ def shard(accelerator: Accelerator, objective: Objective, training: Training, sh
     unet = objective.network.unet
     units = [part for block in transformer_blocks(unet)[:-1] for part in (block.attn1, block.attn2, block.ff)]
     for unit in (*units, *(each for each in unet.modules() if isinstance(each, ResnetBlock2D)), objective):
+        unit.register_forward_hook(_own_storage)
         fully_shard(unit, **options)
 
 
@@ -79,7 +93,7 @@ def fit_activations(
 ) -> int:
     """Switches checkpointing on if need be, and returns the micro-batch size.
 
-    `trial` runs the largest outfits forwards and backwards. `to_come` is the bytes that the optimiser will take.
+    `trial` runs the largest outfits forwards and backwards. `to_come` is what `bytes_to_come` gives.
     """
     device, choices = accelerator.device, [*_choices(training)]
     is_gpu = device.type == "cuda"

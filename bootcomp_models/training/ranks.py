@@ -1,6 +1,8 @@
 """Joins the ranks that `accelerate launch` started."""
 
+import atexit
 import os
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -18,15 +20,21 @@ def backend_for(device: torch.device) -> str:
     return "gloo" if device.type == "cpu" else "cpu:gloo,cuda:nccl"  # shards on the host need both
 
 
+@atexit.register
+def leave_ranks() -> None:
+    """Shuts the process group down. A rank that has failed does not, as it would wait for the others for ever."""
+    if torch.distributed.is_initialized() and (torch.distributed.get_world_size() == 1 or not hasattr(sys, "last_exc")):
+        torch.distributed.destroy_process_group()
+
+
 def start_accelerator(mixed_precision: str = "no") -> Accelerator:
     backend = backend_for(device := pick_device())
     rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
     if (file := os.environ.get(RENDEZVOUS_VARIABLE)) and not torch.distributed.is_initialized():
         torch.distributed.init_process_group(backend, Path(file).as_uri(), _PATIENCE, ranks, rank)
-    # Without the bucket view, DDP would hold a second copy of the gradients.
     handlers = [
         InitProcessGroupKwargs(backend=backend.rpartition(":")[2], timeout=_PATIENCE),
-        DistributedDataParallelKwargs(gradient_as_bucket_view=True),
+        DistributedDataParallelKwargs(gradient_as_bucket_view=True),  # saves copying the gradients back
     ]
     return Accelerator(
         cpu=device.type == "cpu",

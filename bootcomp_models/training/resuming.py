@@ -2,19 +2,22 @@
 
 import logging
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
-from torch.distributed.tensor import DTensor, distribute_tensor
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import nn
+from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_map_only
 
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.atomic import PARTIAL, remove, written_aside
 from bootcomp_models.checksums import damaged_files, write_checksums
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.training.shards import fill, local, rank_file, rank_files, written_together
 
 _KEPT = 2
 _WEIGHTS, _OPTIMIZER, _SCALER = "model.safetensors", "optimizer.bin", "scaler.pt"
@@ -22,20 +25,21 @@ _WEIGHTS, _OPTIMIZER, _SCALER = "model.safetensors", "optimizer.bin", "scaler.pt
 _log = logging.getLogger(__name__)
 
 
-def gathered(accelerator: Accelerator, state: Any) -> Any:
-    """Whole tensors, on the first rank's host. Every rank must call this."""
+def save_weights(accelerator: Accelerator, model: nn.Module, path: Path) -> bool:
+    """Returns whether this rank has anything of its own to save."""
+    weights = model.state_dict()
+    if saves := accelerator.is_main_process or any(isinstance(each, DTensor) for each in weights.values()):
+        with written_aside(rank_file(path, accelerator.process_index)) as aside:
+            save_file({name: local(each).contiguous() for name, each in weights.items()}, aside, {"format": "pt"})
+    return saves
 
-    def whole(shard: DTensor) -> Tensor | None:
-        tensor = shard.to(accelerator.device).full_tensor()  # type: ignore[attr-defined]
-        return tensor.cpu() if accelerator.is_main_process else None
 
-    return tree_map_only(DTensor, whole, state)
-
-
-def _shaped_like(tensor: Tensor, weight: Tensor) -> Tensor:
-    if isinstance(weight, DTensor) and tensor.ndim:
-        return distribute_tensor(tensor, weight.device_mesh, weight.placements, src_data_rank=None).to(weight.device)
-    return tensor
+def _save_pickle(value: object, path: Path) -> None:
+    with (
+        written_aside(path) as aside,
+        aside.open("wb") as file,
+    ):  # given a path, torch would not say that a disk is full
+        torch.save(value, file)
 
 
 class Progress:
@@ -43,39 +47,42 @@ class Progress:
         self._accelerator, self._folder, self._model, self._optimizer = accelerator, folder, model, optimizer
 
     def _finished(self) -> list[Path]:
-        return sorted(self._folder.glob("step-*"))
+        return sorted(self._folder.glob("step-" + "[0-9]" * 9))
 
     def save(self, step: int) -> None:
         """Old checkpoints go only once the new one is whole."""
-        accelerator, target = self._accelerator, self._folder / f"step-{step:09d}"
-        weights, state = (gathered(accelerator, each.state_dict()) for each in (self._model, self._optimizer))
+        accelerator = self._accelerator
+        with written_together(accelerator, self._folder / f"step-{step:09d}") as folder:
+            if save_weights(accelerator, self._model, folder / _WEIGHTS):
+                state = tree_map_only(DTensor, local, self._optimizer.state_dict())
+                _save_pickle(state, rank_file(folder / _OPTIMIZER, accelerator.process_index))
+            accelerator.wait_for_everyone()
+            if accelerator.is_main_process:
+                if accelerator.scaler:
+                    _save_pickle(accelerator.scaler.state_dict(), folder / _SCALER)
+                write_checksums(folder)
         if accelerator.is_main_process:
-            with written_aside(target) as aside:
-                aside.mkdir()
-                save_file({name: weight.contiguous() for name, weight in weights.items()}, aside / _WEIGHTS)
-                for name, value in (
-                    (_OPTIMIZER, state),
-                    (_SCALER, accelerator.scaler and accelerator.scaler.state_dict()),
-                ):
-                    if value:
-                        with (aside / name).open("wb") as file:  # given a path, torch would not say that a disk is full
-                            torch.save(value, file)
-                write_checksums(aside)
             for old in self._finished()[:-_KEPT]:
                 shutil.rmtree(old)
-        accelerator.wait_for_everyone()
 
     def _load(self, folder: Path) -> None:
-        own, state = self._model.state_dict(), torch.load(folder / _OPTIMIZER, "cpu", weights_only=True)
-        self._model.load_state_dict(
-            {name: _shaped_like(each, own[name]) for name, each in load_file(folder / _WEIGHTS).items()}
-        )
+        """The files are mapped, and copied a tensor at a time."""
+        with ExitStack() as stack:
+            files = [stack.enter_context(safe_open(path, "pt")) for path in rank_files(folder / _WEIGHTS)]
+            for name, weight in self._model.state_dict().items():
+                fill(weight, [file.get_tensor(name) for file in files])
+        saved = [torch.load(path, "cpu", weights_only=True, mmap=True) for path in rank_files(folder / _OPTIMIZER)]
         weights = self._optimizer.param_groups[0]["params"]
-        state["state"] = {
-            n: {name: _shaped_like(value, weights[n]) for name, value in each.items()}
-            for n, each in state["state"].items()
+        state = {
+            n: {
+                name: fill(
+                    torch.empty_like(weights[n] if value.ndim else value), [each["state"][n][name] for each in saved]
+                )
+                for name, value in moments.items()
+            }
+            for n, moments in saved[0]["state"].items()
         }
-        self._optimizer.load_state_dict(state)
+        self._optimizer.load_state_dict({**saved[0], "state": state})
         if self._accelerator.scaler and (folder / _SCALER).exists():
             self._accelerator.scaler.load_state_dict(torch.load(folder / _SCALER, weights_only=True))
 
@@ -89,9 +96,9 @@ class Progress:
             )
         self._accelerator.wait_for_everyone()
         if self._accelerator.is_main_process:
-            for folder in self._folder.glob("*"):  # the damaged, and what a killed save left
-                if not sound or folder not in finished[: finished.index(sound) + 1]:
-                    shutil.rmtree(folder)
+            damaged = finished[finished.index(sound) + 1 :] if sound else []
+            for folder in (*damaged, *self._folder.glob(PARTIAL)):
+                remove(folder)
         if sound:
             self._load(sound)
         return int(sound.name.removeprefix("step-")) if sound else 0

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from torch import Tensor
-from torch.distributed.tensor import DTensor
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.training import memory
 from bootcomp_models.training.batches import Batch, Steps
 from bootcomp_models.training.muon import Muon
 from bootcomp_models.training.objectives import Objective
+from bootcomp_models.training.shards import local
 
 
 class Stepper:
@@ -30,13 +30,14 @@ class Stepper:
             objective.checkpoint_gradients(training.gradient_checkpointing is not False)
             memory.shard(accelerator, objective, training, sharding)
         else:
-            moments = 2 * sum(weight.nbytes for weight in memory.trainable(objective))
+            weights = memory.trainable(objective.to(accelerator.device))
+            to_come = memory.bytes_to_come(sum(weight.nbytes for weight in weights), accelerator.num_processes)
             micro = memory.fit_activations(
                 accelerator,
                 objective,
                 training,
                 lambda size: self._errors(steps.largest(size)).sum().backward(),
-                moments,
+                to_come,
             )
             training = replace(training, micro_batch_size=micro)
         self.steps, self._weights, rate = (
@@ -59,6 +60,16 @@ class Stepper:
             prediction = self._model(batch)
         return (prediction.float() - batch.target).square().flatten(1).mean(dim=1)
 
+    def _clip_gradients(self, most: float) -> Tensor:
+        """Returns their norm."""
+        accelerator = self._accelerator
+        if not self.is_sharded:
+            return accelerator.clip_grad_norm_(self._weights, most)
+        shards = [local(weight.grad) for weight in self._weights if weight.grad is not None]
+        norm = accelerator.reduce(torch.nn.utils.get_total_norm(shards).square().to(accelerator.device), "sum").sqrt()
+        torch._foreach_mul_(shards, (most / (norm.to(shards[0].device) + 1e-6)).clamp(max=1))
+        return norm
+
     def __call__(self, step: int, batches: Sequence[Batch]) -> dict[str, float]:
         """Takes step number `step`, counted from 1, and returns its figures."""
         accelerator, training = self._accelerator, self.steps.training
@@ -71,11 +82,8 @@ class Stepper:
                 )  # ranks are averaged
                 accelerator.backward(share)
             total += share.detach()
-        norm = accelerator.clip_grad_norm_(self._weights, training.max_gradient_norm)
-        loss, norm = (
-            accelerator.reduce(total, "mean").item(),
-            float(norm.full_tensor() if isinstance(norm, DTensor) else norm),
-        )
+        norm = float(self._clip_gradients(training.max_gradient_norm))
+        loss = accelerator.reduce(total, "mean").item()
         # Under fp16 an overflowing gradient is routine, and the scaler skips that step.
         if not math.isfinite(loss if accelerator.scaler else loss + norm):
             raise BootCompError(

@@ -76,3 +76,33 @@ def test_a_vae_that_asks_for_float32_keeps_it_under_float16(tiny):
 def test_a_checkpoint_of_another_family_is_named(tiny):
     with pytest.raises(BootCompError, match=r"sd15-checkpoint.*16 channels"):
         Composer.from_pretrained(tiny("sd15-checkpoint"), tiny("sdxl"))
+
+
+def test_the_end_of_a_long_prompt_matters_and_it_changes_no_other_picture_of_its_batch(models):
+    composer, first = Composer.from_pretrained(*models, **SIZE), outfit("a", 1)
+    prompts = ["a model", "a model " * 15 + "blue backdrop", *("a model " * 25 + end for end in ("hat", "pink scarf"))]
+    outfits = [replace(first, prompt=prompt) for prompt in prompts]
+    alone = [composer([each])[0] for each in outfits]
+    assert apart(alone[2], alone[3]) > 0
+    assert max(map(apart, alone, composer(outfits))) <= 1
+    assert apart(*composer([replace(first, negative_prompt=prompt) for prompt in prompts[2:]])) > 0
+
+
+def test_a_short_prompt_has_the_tokenizers_own_tokens_and_a_long_one_loses_none(models):
+    text = Composer.from_pretrained(*models, **SIZE).backbone.text
+    tokenizer = text.tokenizers[0]
+    for words in range(100):
+        (chunks, *_), own = text.tokenize([prompt := "hat " * words]), tokenizer(prompt, padding="max_length").input_ids
+        assert (chunks == tokenizer("hat").input_ids[1]).sum() == words
+        assert chunks.tolist() == [own] or words > tokenizer.model_max_length - 2
+    assert torch.equal(text(["half an emoji: \ud83d"]).context, text(["half an emoji: \ufffd"]).context)
+    with pytest.raises(BootCompError, match="10,000 characters"):
+        replace(outfit("a", 1), prompt="hat " * 3000)
+
+
+def test_the_authors_checkpoint_stretches_close_proportions_and_pads_the_rest(models):
+    composer = Composer.from_pretrained(*models, **SIZE)
+    for size, fit in ((80, 120), "stretch"), ((96, 120), "stretch"), ((120, 120), "pad"), ((72, 128), "pad"):
+        outfits = [Outfit([("top", draw_person(resident("a")).image.resize(size))])]
+        differences = {each: apart(composer(outfits)[0], composer(outfits, each)[0]) for each in ("pad", "stretch")}
+        assert [each for each in differences if not differences[each]] == [fit]

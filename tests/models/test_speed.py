@@ -1,6 +1,7 @@
 """The counts behind the speed figures, and the machinery that only a long job or a full device meets."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -119,8 +120,18 @@ def test_two_batches_really_are_under_way_at_once():
     assert [*overlapped(lambda n: n and meeting.wait() * 0 + n, range(5), torch.device("cuda"))] == [0, 1, 2, 3, 4]
 
 
-def test_offloading_changes_nothing(load):
-    assert apart(load(offload=True)(outfits(2)), load()(outfits(2))) == 0
+def test_compiled_blocks_keep_their_settings_in_another_thread(load):
+    def no_compiler(*_):
+        raise RuntimeError("there is no C compiler")
+
+    composer = load()
+    want = composer(outfits(1))
+    compile_blocks(composer.generator.unet, no_compiler)
+    try:
+        with ThreadPoolExecutor() as pool:
+            assert apart(pool.submit(composer, outfits(1)).result(), want) == 0
+    finally:
+        torch.compiler.reset()
 
 
 @needs_gpu

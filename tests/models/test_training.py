@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 from dataclasses import replace
+from threading import current_thread
 
 import pytest
 import torch
@@ -17,13 +18,18 @@ from bootcomp_models import BootCompError, Composer, Decomposer
 from bootcomp_models.errors import Stopped
 from bootcomp_models.prompts import GARMENT
 from bootcomp_models.settings import Training
+from bootcomp_models.training import memory
 from bootcomp_models.training.batches import Steps
+from bootcomp_models.training.encoding_files import encoding_file
 from bootcomp_models.training.examples import Encodings
+from bootcomp_models.training.loop import prepare_data
 from bootcomp_models.training.memory import choose_sharding
+from bootcomp_models.training.ranks import start_accelerator
+from bootcomp_models.training.stepping import Stepper
 from bootcomp_pipeline.workers.launching import launch_command
 from tests import training_run
 from tests.pictures import put
-from tests.training_run import SETTINGS, examples_for, load, objective_for, run
+from tests.training_run import SETTINGS, examples_for, first_batch, load, objective_for, run
 
 both_parts = pytest.mark.parametrize("part", ["decomp", "comp"])
 both_families = pytest.mark.parametrize("family", ["sdxl", "sd15"])
@@ -37,24 +43,6 @@ def fresh_accelerate():
 
 def weights_in(folder, part):
     return load_file(folder / "checkpoint" / part / "diffusion_pytorch_model.safetensors")
-
-
-def first_batch(objective, folder, **changes):
-    examples, encodings = examples_for(objective.part), Encodings(folder)
-    pictures = [key for each in examples for key in (each.target, *(key for _, key in each.references))]
-    encodings.fill(objective.backbone, pictures, ["a model", "blue hat", "A photo of hat"], load)
-    backbone = objective.backbone
-    steps = Steps(
-        examples,
-        encodings,
-        backbone.scheduler(False),
-        backbone.text.negative(),
-        Training(**SETTINGS | changes),
-        0,
-        1,
-        GARMENT,
-    )
-    return steps[0][0]
 
 
 def gradients(objective, batch):
@@ -137,10 +125,33 @@ def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, shard
     done = on_two_ranks(tmp_path, training_run.__file__, base, tmp_path / "two", changes)
     assert done.returncode == 0, done.stderr  # all of it: the cause comes before the other rank's traceback
     assert "rank 1 of 2" in done.stdout
+    assert done.stdout.count("the process group is shut down") == 2
+    assert "returned a view" not in done.stderr
     start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
     for part in ("decomp", "comp"):
         run(objective_for(part, base), tmp_path / part, **size)
-        assert_same_training(weights_in(tmp_path / "two" / part, part), weights_in(tmp_path / part, part), start)
+        assert_same_training(weights_in(two := tmp_path / "two" / part, part), weights_in(tmp_path / part, part), start)
+        assert len([*two.glob("progress/step-*4/optimizer*")]) == (1 if sharding == "none" else 2)
+
+        # One rank takes the last step again, from what the two saved.
+        shutil.rmtree(two / "checkpoint")
+        run(break_at_step(objective_for(part, base), 3, interrupt), two, **size)
+        assert_same_training(weights_in(two, part), weights_in(tmp_path / part, part), start)
+
+
+def test_two_sharded_ranks_resume_what_one_rank_saved(tiny, tmp_path):
+    base, start = tiny("sdxl"), load_file(tiny("sdxl") / "unet" / "diffusion_pytorch_model.safetensors")
+    for part in ("decomp", "comp"):
+        run(objective_for(part, base), tmp_path / "one" / part, batch_size=6)
+        shutil.copytree(tmp_path / "one" / part / "progress", tmp_path / "two" / part / "progress")
+    done = on_two_ranks(
+        tmp_path, training_run.__file__, base, tmp_path / "two", '{"batch_size": 6, "sharding": "devices"}'
+    )
+    assert done.returncode == 0, done.stderr
+    for part in ("decomp", "comp"):
+        events = EventAccumulator(str(tmp_path / "two" / part / "tensorboard")).Reload()
+        assert [event.step for event in events.Scalars("loss")] == [5]
+        assert_same_training(*(weights_in(tmp_path / ranks / part, part) for ranks in ("two", "one")), start)
 
 
 def test_a_rank_that_crashes_in_native_code_says_where(tmp_path):
@@ -197,7 +208,8 @@ def test_shards_on_the_host_give_the_same_weights_and_resume_an_unsharded_run(ti
 
 
 @pytest.mark.parametrize(
-    ("card", "ranks", "sharding"), [(85, 1, "none"), (85, 8, "none"), (42, 4, "devices"), (42, 1, "host")]
+    ("card", "ranks", "sharding"),
+    [(85, 1, "none"), (85, 8, "none"), (68, 1, "none"), (68, 2, "devices"), (42, 4, "devices"), (42, 1, "host")],
 )
 def test_sdxl_is_sharded_only_where_it_must_be(card, ranks, sharding):
     assert choose_sharding(10.2e9, 7e9, card * 1e9, ranks) == sharding
@@ -267,3 +279,47 @@ def test_pictures_are_encoded_only_once(tiny, tmp_path):
 def test_each_epoch_shows_every_example_once(length, seed, epoch):
     steps = Steps(range(length), None, None, None, Training(steps=1, batch_size=1, seed=seed), 0, 1, GARMENT)
     assert sorted(steps.example(epoch * length + place) for place in range(length)) == list(range(length))
+
+
+def test_the_memory_trial_leaves_room_for_adam_and_for_ddps_buckets(tiny, tmp_path, monkeypatch):
+    objective, reserved = objective_for("decomp", tiny("sdxl")), []
+    steps = prepare_data(
+        accelerator := start_accelerator(), objective, examples_for("decomp"), load, Training(**SETTINGS), tmp_path
+    )
+    monkeypatch.setattr(memory, "fit_activations", lambda *arguments: reserved.append(arguments[-1]) or 1)
+    for ranks in (1, 2):
+        monkeypatch.setattr(type(accelerator), "num_processes", ranks)
+        Stepper(accelerator, objective, steps)
+    weights = sum(each.nbytes for each in objective.parameters())
+    assert reserved == [2 * weights, 3 * weights]
+
+
+def test_batches_are_read_ahead_in_this_process(tiny, tmp_path, monkeypatch):
+    """Loader processes would need /dev/shm, of which a container has 64 MB."""
+    objective, readers, read = objective_for("decomp", tiny("sdxl")), set(), Steps.__getitem__
+    monkeypatch.setattr(Steps, "__getitem__", lambda *arguments: readers.add(current_thread()) or read(*arguments))
+    monkeypatch.setattr(os, "cpu_count", lambda: 1024)  # as beside a GPU, a core is free
+    run(objective, tmp_path)
+    assert readers > {current_thread()}
+
+
+def test_resuming_maps_its_checkpoint_and_leaves_other_files_alone(tiny, tmp_path, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        run(break_at_step(objective_for("decomp", tiny("sdxl")), 4, interrupt), tmp_path)
+    notes = [put(tmp_path / "progress" / name, "mine") for name in ("notes/todo.txt", "step-by-step/guide.txt")]
+    mapped, read = [], torch.load
+    monkeypatch.setattr(
+        torch, "load", lambda *given, **named: mapped.append(named.get("mmap")) or read(*given, **named)
+    )
+    run(objective_for("decomp", tiny("sdxl")), tmp_path)
+    assert mapped == [True]
+    assert [each.read_text() for each in notes] == ["mine"] * 2
+
+
+def test_a_long_caption_is_cached_whole_even_where_it_was_cached_cut_short(tiny, tmp_path):
+    backbone, encodings, long = objective_for("decomp", tiny("sdxl")).backbone, Encodings(tmp_path), "a hat " * 20
+    encodings.fill(backbone, [], ["a hat"], load)
+    put(encoding_file(tmp_path, "prompt", long), encoding_file(tmp_path, "prompt", "a hat").read_bytes())
+    encodings.fill(backbone, [], [long, "a bag"], load)
+    for prompt in (long, "a bag"):
+        torch.testing.assert_close(encodings.text(prompt).context, backbone.text([prompt]).context)

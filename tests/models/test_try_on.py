@@ -117,3 +117,27 @@ def test_mistakes_are_named(composer):
 def test_the_estimator_finds_the_joints_within_two_pixels(composer):
     found = [composer.subjects._pose_estimator(person(name)) for name in "abcdef"]
     assert np.linalg.norm(np.subtract(found, [keypoints_of(resident(name)) for name in "abcdef"]), axis=-1).mean() < 2
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "width"), [(2048, (576, 768), 16), (2048, (768, 1024), 24), (768, (512, 512), 8)]
+)
+def test_a_pose_maps_lines_are_as_wide_as_its_controlnet_was_trained_on(composer, monkeypatch, channels, size, width):
+    arm = [None] * 5 + [
+        (100, 100),
+        None,
+        (100, 300),
+        None,
+        (100, 400),
+        None,
+        None,
+        (400, 100),
+        None,
+        (400, 200),
+        None,
+        None,
+    ]
+    monkeypatch.setattr(composer.subjects, "_pose_estimator", lambda _: arm)
+    monkeypatch.setattr(composer.backbone.text.encoders[0].config, "hidden_size", channels - 32)
+    across_the_upper_arm = np.asarray(composer.subjects.pose_map(person("a"), size))[200, :200]
+    assert across_the_upper_arm.any(axis=-1).sum() == pytest.approx(width, abs=1)
