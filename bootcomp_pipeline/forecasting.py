@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+import polars.selectors as cs
+
 from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
-from bootcomp_pipeline.corpus.fingerprints import PICTURE
+from bootcomp_pipeline.corpus.ingest import preview
 from bootcomp_pipeline.corpus.scanning import scan
 from bootcomp_pipeline.lineage import rates
 from bootcomp_pipeline.lineage.garments import GARMENTS_PER_PHOTO
@@ -32,34 +35,34 @@ class _SourceChanges:
     pairs: int = 0
     removed: int = 0
     removed_pairs: int = 0
-    any: bool = False
+
+
+def _differing(first: pl.DataFrame, second: pl.DataFrame) -> int:
+    """The rows of the first that the second lacks. Where a file lies plays no part."""
+
+    def facts(rows: pl.DataFrame) -> pl.DataFrame:
+        if "labels" in rows.columns:
+            file = pl.element().struct
+            rows = rows.with_columns(pl.col("labels").list.eval(file["key"] + file["category"].fill_null("")))
+        return rows.drop("path", "source", strict=False).with_columns(cs.list().list.join("/"))
+
+    return len(facts(first).join(facts(second), on=facts(first).columns, how="anti", nulls_equal=True))
 
 
 def _source_changes(project: Project) -> _SourceChanges:
-    """From names, sizes and times alone. Files that were rejected before are not counted again."""
+    """New, changed and moved files are read, as a run would read them. Before the first run they are only counted."""
     if (found := scan(project)).is_ingested(project):
         return _SourceChanges()
-    store, entries = project.store, [entry for listing in found.listings for entry in listing.entries]
-    read, files = (
-        {*store.read(tables.FINGERPRINTS, ["key"])["key"]},
-        dict(store.read(tables.FILES, ["path", "outcome"]).rows()),
-    )
-
-    def is_new(location: str) -> bool:
-        return location not in files or (
-            found.keys[location, PICTURE] not in read and files[location] != tables.REJECTED
-        )
-
-    listed = {location for location, _ in found.keys}
-    gone = {key for key, path in store.read(tables.PHOTOS, ["key", "path"]).rows() if path not in listed}
+    old_photos, old_pairs = (project.store.read(table) for table in (tables.PHOTOS, tables.LISTED_PAIRS))
+    if old_photos.is_empty():
+        entries = [entry for listing in found.listings for entry in listing.entries]
+        return _SourceChanges(len({entry.photo for entry in entries}), sum(bool(entry.product) for entry in entries))
+    photos, pairs = preview(project, found)
     return _SourceChanges(
-        photos=len({entry.photo for entry in entries if is_new(entry.photo)}),
-        pairs=sum(is_new(entry.photo) or is_new(entry.product) for entry in entries if entry.product),
-        removed=len(gone),
-        removed_pairs=sum(
-            photo in gone or path not in listed for photo, path in store.read(tables.PAIRS, ["photo", "path"]).rows()
-        ),
-        any=True,
+        photos=_differing(photos, old_photos),
+        pairs=_differing(pairs, old_pairs),
+        removed=len(old_photos.join(photos, on="key", how="anti")),
+        removed_pairs=len(old_pairs.join(pairs, on="key", how="anti")),
     )
 
 
@@ -78,10 +81,10 @@ class _Forecaster:
     def _source_work(self, name: str, standing: Standing) -> tuple[int, str]:
         changes = self._changes
         if name == "human_photos":
-            new, removed, moves = changes.photos, changes.removed, changes.any
+            new, removed = changes.photos, changes.removed
         else:
-            new, removed, moves = changes.pairs, changes.removed_pairs, bool(changes.pairs or changes.removed_pairs)
-        return standing.left + new, f"{new} new or changed, {removed} removed" if moves else ""
+            new, removed = changes.pairs, changes.removed_pairs
+        return standing.left + new, f"{new} new or changed, {removed} removed" if new or removed else ""
 
     def _movers(self, name: str, tau: str | None, standing: Standing) -> list[str]:
         """The dependencies that have work to do which reaches this asset."""

@@ -30,6 +30,7 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a run
 
 _OWNER_TAG = "bootcomp/process"
 _WATCH_SECONDS = 10
+_DELETING = "deleting"
 
 
 def _sign_of_life(home: str, owner: str) -> Path:
@@ -138,11 +139,21 @@ def _refuse_to_wait() -> None:
 
 @contextmanager
 def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
-    """Keeps `bootcomp run` and the sensors out, since a run could write again what is being deleted."""
-    with project.store.claimed(_refuse_to_wait), open_instance(project) as instance:
+    """Keeps runs out, since one could write again what is being deleted.
+
+    A run that exists already is refused here. One that a sensor or the UI is only now creating is held up by
+    `wait_for_deletions`.
+    """
+    with project.store.claimed(_refuse_to_wait), project.store.lock(_DELETING), open_instance(project) as instance:
         if reason := unfinished_work(instance):
             raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
         yield instance
+
+
+def wait_for_deletions(project: Project) -> None:
+    """For each step of a run, before it reads the store."""
+    with project.store.lock(_DELETING):
+        pass
 
 
 def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[str], None]) -> list[str]:

@@ -1,49 +1,87 @@
 """Fails in seconds on whatever would otherwise stop a run hours in: a missing source, model or decomposer."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 
 from bootcomp_models.checkpoint import DECOMPOSER
+from bootcomp_models.dreamsim_weights import is_complete
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.metrics.inception_weights import inception_file
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage.training import NO_DECOMPOSER
-from bootcomp_pipeline.settings import INCEPTION
+from bootcomp_pipeline.settings import DREAMSIM, INCEPTION
 from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.weights import Weights
 
 
-def check(weights: Weights, assets: Collection[str], listings: list[Listing]) -> None:
-    """Fetches each model that these assets will need for these sources."""
+def _fetch_inception() -> None:
+    with Model(INCEPTION, "evaluation.fid_model").loading():
+        inception_file()
+
+
+def _fetch_scorer(weights: Weights) -> None:
+    weights.scorer()
+    scorer = weights.project.settings.scorer
+    if scorer.model == DREAMSIM and not is_complete(scorer.dreamsim_variant, weights.dreamsim_folder):
+        from bootcomp_pipeline.scoring import load_scorer  # imports torch, so only the first time
+
+        load_scorer(weights, "cpu")  # or the ranks would race to download the rest of it, hours from now
+
+
+def _fetches(weights: Weights, assets: Collection[str], listings: list[Listing]) -> Iterator[Callable[[], object]]:
+    """One for each model that these assets will need for these sources."""
     settings = weights.project.settings
     entries = [entry for listing in listings for entry in listing.entries]
     vocabulary = Vocabulary(settings.categories)
-    if "decomposition_model" in assets:
-        given = weights.named("models.decomposer")
-        if not given and not any(entry.product and entry.split != "test" for entry in entries):
+
+    def require_pairs() -> None:
+        if not any(entry.product and entry.split != "test" for entry in entries):
             raise BootCompError(NO_DECOMPOSER)
-        weights.backbone(weights.base)
-        weights.identity(given or weights.base, [DECOMPOSER if given else "unet"])
+
+    def parts_of(setting: str, *parts: str) -> Callable[[], object]:
+        return lambda: weights.identity(weights.model(setting), parts)
+
+    if "decomposition_model" in assets:
+        if not settings.models.decomposer:
+            yield require_pairs
+        yield lambda: weights.backbone(weights.base)
+        yield (
+            parts_of("models.decomposer", DECOMPOSER) if settings.models.decomposer else parts_of("models.base", "unet")
+        )
     if "trained_encoder" in assets:
-        weights.backbone(weights.generator)
-        weights.identity(weights.generator, ["unet"])
-        weights.encoder_start()
+        yield lambda: weights.backbone(weights.generator)
+        yield lambda: weights.identity(weights.generator, ["unet"])
+        yield weights.encoder_start
+    if "dreamsim_scores" in assets:
+        yield partial(_fetch_scorer, weights)
+
     unsure = any(entry.product and len(vocabulary.choices(entry.category)) > 1 for entry in entries)
     unparsed = any(not (entry.labels and entry.scheme) for entry in entries)
-    if "dreamsim_scores" in assets:
-        weights.scorer()
+    reports, evaluation = "eval_report" in assets, settings.evaluation
     needs = {
-        "models.parser": "parsed_segments" in assets and unparsed and settings.models.parser,
+        "models.vae": "decomposition_model" in assets and settings.models.vae,
+        "models.parser": (reports or ("parsed_segments" in assets and unparsed)) and settings.models.parser,
         "models.classifier": "single_pair_corpus" in assets and unsure,
         "models.embedder": "decomposed_garments" in assets
         or ("single_pair_corpus" in assets and any(entry.product for entry in entries)),
         "models.captioner": "captions" in assets
         and any(not entry.caption and entry.split != "test" for entry in entries),
+        "models.lpips": reports,
+        "evaluation.dino_model": reports,
+        "evaluation.fid_model": reports and evaluation.fid_model != INCEPTION,
     }
-    for setting in filter(needs.__getitem__, needs):
-        weights.of(setting)
-    if "eval_report" in assets:
-        weights.judges()
-        if settings.evaluation.fid_model == INCEPTION:
-            with Model(INCEPTION, "evaluation.fid_model").loading():
-                inception_file()
+    yield from (partial(weights.of, setting) for setting in needs if needs[setting])
+    if reports:
+        yield weights.judges
+        if evaluation.fid_model == INCEPTION:
+            yield _fetch_inception
+
+
+def problems(weights: Weights, assets: Collection[str], listings: list[Listing]) -> Iterator[BootCompError]:
+    """Fetches the models, one by one, and gives the error of each that cannot be had."""
+    for fetch in _fetches(weights, assets, listings):
+        try:
+            fetch()
+        except BootCompError as error:
+            yield error

@@ -14,6 +14,7 @@ from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
 from bootcomp_pipeline.settings import Settings
+from bootcomp_pipeline.sources.locations import location_of, path_text
 from bootcomp_pipeline.taus import tau_key
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 VARIABLE = "BOOTCOMP_PROJECT"
 _SOURCED = "BOOTCOMP_SOURCED"  # by env.sh: its project, a colon, and the folder that the shell was in
 BROKER, POSTGRES = "BOOTCOMP_BROKER", "BOOTCOMP_POSTGRES"  # URLs hold passwords, so they are not settings
-FORMAT, FORMAT_FILE = 1, "format.json"
+FORMAT, FORMAT_FILE = 2, "format.json"
 
 
 class NotAProject(BootCompError):
@@ -42,6 +43,27 @@ def current_root() -> Path:
     return root
 
 
+def stored_format(root: Path) -> int | None:
+    """None until something is stored. Raises if `data/` has a newer format, or someone else's files in our places."""
+    if location_of(root) != str(root):
+        raise BootCompError(f"The name of {root} is not valid UTF-8, which the store needs. Rename that folder.")
+    marker, database = root / "data" / FORMAT_FILE, root / "data" / "lancedb"
+    if not marker.exists():
+        # The marker is written first, so it is looked for again: another command may have just begun the store.
+        if any(database.glob("*")) and not marker.exists():
+            raise BootCompError(f"{database} is not a BootComp store, which would go there. Use another folder.")
+        return None
+    try:
+        found = int(json.loads(marker.read_bytes())["format"])
+    except ValueError, KeyError, TypeError:
+        raise BootCompError(f"{marker} is not BootComp's, which would go there. Use another folder.") from None
+    if found > FORMAT:
+        raise BootCompError(
+            f"{marker.parent} has format {found}, but this release reads up to {FORMAT}. Upgrade BootComp."
+        )
+    return found
+
+
 @dataclass(frozen=True)
 class Project:
     root: Path
@@ -56,13 +78,7 @@ class Project:
                 f"{root} is not a project: it has no {settings_file.NAME}.\n"
                 f"Change to a project's folder, set {VARIABLE}, or make one with `bootcomp init`."
             )
-        if (marker := root / "data" / FORMAT_FILE).exists() and (
-            found := json.loads(marker.read_bytes())["format"]
-        ) > FORMAT:
-            raise BootCompError(
-                f"{marker.parent} has format {found}, but this release reads up to {FORMAT}. Upgrade BootComp."
-            )
-        return cls(root, settings_file.read_settings(root / settings_file.NAME))
+        return cls(root, settings_file.read_settings(root / settings_file.NAME, stored_format(root) == 1))
 
     @classmethod
     def open_or_imagine(cls, preset: str | None, assignments: Sequence[str] = ()) -> Project:
@@ -79,9 +95,18 @@ class Project:
     def store(self) -> Store:
         from bootcomp_pipeline.store.store import Store  # LanceDB takes a second to import
 
-        if not (marker := self.data / FORMAT_FILE).exists():
-            write_whole(marker, json.dumps({"format": FORMAT}))
-        return Store(self.data)
+        marker, content = self.data / FORMAT_FILE, json.dumps({"format": FORMAT})
+        if (found := stored_format(self.root)) is None:
+            write_whole(marker, content)
+        store = Store(self.data)
+        if found == 1 and os.access(self.data, os.W_OK):  # a read-only copy opens as it is
+            from bootcomp_pipeline.migration import migrate
+
+            with store.lock("migration"):
+                if stored_format(self.root) == 1:
+                    migrate(self.root, store)
+                    write_whole(marker, content)
+        return store
 
     @property
     def data(self) -> Path:
@@ -129,7 +154,7 @@ class Project:
 
     def path(self, name: str) -> Path:
         """A path from the settings, which is relative to the project."""
-        return Path(os.path.normpath(self.root / Path(name).expanduser()))
+        return Path(os.path.normpath(self.root / Path(path_text(name)).expanduser()))
 
     @property
     def tau(self) -> str:

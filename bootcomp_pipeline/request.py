@@ -15,9 +15,7 @@ class Request:
         self.named_taus = [*map(tau_key, taus)]
         own = [own_tau] if not taus or until == "composition_encoder" else []
         self.steps = steps_of(self.assets, list(dict.fromkeys([*self.named_taus, *own])), own_tau)
-        self._spare_decomposer = (
-            self.only_taus and until != "decomposition_model" and not project.settings.automation.retrain
-        )
+        self._spare_decomposer = self.only_taus and until != "decomposition_model"
 
     def spares(self, asset: str, standing: Standing) -> bool:
         """Trying a tau must not cost a new decomposer, and with it every garment, because a pair was added."""

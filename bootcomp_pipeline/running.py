@@ -9,6 +9,7 @@ from pathlib import Path
 import dagster as dg
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.signals import sparing_children_ctrl_c
 from bootcomp_pipeline import preflight
 from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.assets.corpus import JUST_INGESTED
@@ -69,20 +70,23 @@ class _Runner:
         for check in result.get_asset_check_evaluations():
             if not check.passed:
                 self._say(f"Warning: {check.description}")
+        if "warning" in metadata:
+            self._say(f"Warning: {metadata['warning'].value}")
         if "page" in metadata:
             self.outcome.reports.append(Path(str(metadata["page"].value)))
 
 
 def run(project: Project, request: Request, say: Callable[[str], None]) -> Outcome:
     listings, weights = list_sources(project), Weights(project)
-    preflight.check(weights, request.assets, listings)
+    for problem in preflight.problems(weights, request.assets, listings):
+        raise problem
     for key in (tau for name, tau in request.steps if name == filtering.ASSET and tau):
         if key in request.named_taus:
             ownership.choose(weights, key)
         else:
             ownership.require_own(weights, key)
     waiting = partial(say, "Waiting for another `bootcomp` command in this project.")
-    with project.store.claimed(waiting), open_instance(project) as instance:
+    with project.store.claimed(waiting), open_instance(project) as instance, sparing_children_ctrl_c():
         runner, survey = _Runner(project, instance, say), Survey(project)
         unchanged = request.only_taus and scan(project, listings).is_ingested(project)
         del listings

@@ -9,8 +9,10 @@ from pathlib import Path
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import settings_file
-from bootcomp_pipeline.project import BROKER, POSTGRES, Project
+from bootcomp_pipeline.project import BROKER, POSTGRES, Project, stored_format
+from bootcomp_pipeline.sources.locations import location_of
 from bootcomp_pipeline.sources.reading import read_source
+from bootcomp_pipeline.weights import Weights
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _DRIVER = "postgresql+psycopg2://"
@@ -35,7 +37,7 @@ def ensure_dagster_files(project: Project) -> None:
 
 def _as_setting(root: Path, source: Path) -> str:
     """A source inside the project moves with it."""
-    return str(source.relative_to(root) if source.is_relative_to(root) else source)
+    return location_of(source.relative_to(root) if source.is_relative_to(root) else source)
 
 
 def create_project(root: Path, preset: str, sources: Sequence[Path], assignments: Sequence[str]) -> list[str]:
@@ -47,7 +49,8 @@ def create_project(root: Path, preset: str, sources: Sequence[Path], assignments
         {"preset": preset, "sources": [_as_setting(root.resolve(), path) for path in paths]}, assignments
     )
     project = Project(root.resolve(), settings_file.settings_from(values))
-    found = [read_source(path).summary for path in paths]
+    stored_format(project.root)
+    found = [read_source(path, is_alone=len(paths) == 1, project=project.root).summary for path in paths]
     settings_file.write_settings(project.root / settings_file.NAME, project.settings)
     ensure_dagster_files(project)
     return found
@@ -59,7 +62,7 @@ def add_source(project: Project, source: Path, in_place_of: Path | None = None) 
         raise BootCompError(f"{in_place_of} is not a source. The sources are: {', '.join(sources.values()) or 'none'}.")
     if path in sources:
         return f"{path} is already a source."
-    found = read_source(path).summary
+    found = read_source(path, is_alone=len(sources) == bool(in_place_of), project=project.root).summary
     old = sources[in_place_of.resolve()] if in_place_of else None
     settings_file.put_source(project.root / settings_file.NAME, _as_setting(project.root, path), old)
     return found
@@ -76,3 +79,11 @@ def pin_decomposer(project: Project, undo: bool) -> str:
     )
     settings_file.set_model(project.root / settings_file.NAME, "decomposer", folder)
     return f"Set models.decomposer to '{folder}'." if folder else "The decomposer follows the pairs again."
+
+
+def settle_encoder_start(weights: Weights) -> None:
+    """If `models.encoder` is the project's own checkpoint, names the model that is there, before a run replaces it."""
+    project, start = weights.project, weights.named("models.encoder")
+    if start and project.path(project.settings.models.encoder).resolve() == project.checkpoint.resolve():
+        folder = _as_setting(project.root, Path(start.name))
+        settings_file.set_model(project.root / settings_file.NAME, "encoder", os.path.join(".", folder))  # noqa: PTH118

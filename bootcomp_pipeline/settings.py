@@ -1,6 +1,7 @@
 """What `bootcomp.toml` may say. Each field's docstring becomes its comment in a new project's file."""
 
-from typing import Literal, Self
+from itertools import chain
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -63,43 +64,63 @@ class Corpus(Section):
     least_area: float = Field(default=0.0005, ge=0, lt=1)
     """Islands of a label that cover less than this share of the photo are dropped as specks."""
     fit: Fit = "pad"
-    """How pictures get the working proportions: pad with white, or stretch as the authors do."""
+    """How pictures get the working proportions: pad with white, stretch, or auto, which stretches by up to 15%."""
     rejected_share_warning: float = Field(default=0.05, ge=0, le=1)
     """The asset check warns when more than this share of a source is rejected."""
     caption_instruction: str = "Describe the person and their clothes in one sentence."
 
 
+# A project names the vocabulary that it builds on, so these never change. A wider one gets a new name.
+_VOCABULARIES: dict[str, dict[str, Any]] = {
+    "none": {"spellings": {}, "coarse": {}, "other": []},
+    "fashion-1": {
+        "spellings": {name: list(words) for name, words in SPELLINGS.items()},
+        "coarse": {
+            "lower body": [SKIRT, PANTS],
+            "lower garment": [SKIRT, PANTS],
+            "bottoms": [SKIRT, PANTS],
+            "whole body": [DRESS, OTHER],
+            "head": [HAT, SUNGLASSES, OTHER],
+            "neck": [SCARF, OTHER],
+            "feet": [SHOES, OTHER],
+            "accessories": [HAT, SUNGLASSES, BAG, SCARF, OTHER],
+            "hands": [OTHER],
+            "waist": [OTHER],
+        },
+        "other": ["belt", "gloves", "socks", "tie", "necklace", "earrings", "bracelet", "ring", "watch", "swimwear"],
+    },
+}
+
+
 class Categories(Section):
-    spellings: dict[str, list[str]] = Field(
-        default={name: list(words) for name, words in SPELLINGS.items()}, min_length=1
-    )
+    extends: Literal["fashion-1", "none"] = "fashion-1"
+    """The built-in vocabulary that the entries below add to. To have only those, or to delete some, set "none"."""
+    spellings: dict[str, list[str]] = {}
     """The categories, each with its other names in catalogues and among parsers' labels."""
-    coarse: dict[str, list[str]] = {
-        "lower body": [SKIRT, PANTS],
-        "lower garment": [SKIRT, PANTS],
-        "bottoms": [SKIRT, PANTS],
-        "whole body": [DRESS, OTHER],
-        "head": [HAT, SUNGLASSES, OTHER],
-        "neck": [SCARF, OTHER],
-        "feet": [SHOES, OTHER],
-        "accessories": [HAT, SUNGLASSES, BAG, SCARF, OTHER],
-        "hands": [OTHER],
-        "waist": [OTHER],
-    }
+    coarse: dict[str, list[str]] = {}
     """Words that leave a choice, which the classifier makes. "other" is none of the categories."""
-    other: list[str] = [
-        "belt",
-        "gloves",
-        "socks",
-        "tie",
-        "necklace",
-        "earrings",
-        "bracelet",
-        "ring",
-        "watch",
-        "swimwear",
-    ]
+    other: list[str] = []
     """Products that are none of the categories."""
+
+    @model_validator(mode="after")
+    def _add_to_the_built_in(self) -> Self:
+        """A word that the project gives a meaning loses its built-in one."""
+        built_in = _VOCABULARIES[self.extends]
+        claimed = {*self.spellings, *chain(*self.spellings.values()), *self.coarse, *self.other}
+
+        def joined(usual: list[str], own: list[str]) -> list[str]:
+            return [*dict.fromkeys([*(word for word in usual if word in own or word not in claimed), *own])]
+
+        spellings = {
+            name: joined(built_in["spellings"].get(name, []), self.spellings.get(name, []))
+            for name in built_in["spellings"] | self.spellings
+        }
+        if not spellings:
+            raise ValueError('spellings must name a category when extends is "none"')
+        vars(self).update(
+            spellings=spellings, coarse=built_in["coarse"] | self.coarse, other=joined(built_in["other"], self.other)
+        )
+        return self
 
 
 class World(Section):

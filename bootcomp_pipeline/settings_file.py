@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.settings import Preset, Settings
+from bootcomp_pipeline.settings import Categories, Preset, Settings
 from bootcomp_pipeline.text_files import read_text
 
 NAME = "bootcomp.toml"
@@ -81,10 +81,36 @@ def with_assignments(values: Mapping[str, Any], assignments: Sequence[str]) -> d
     return merged
 
 
-def read_settings(path: Path) -> Settings:
+def _format_1_meanings(values: Mapping[str, Any], has_format_1_store: bool) -> dict[str, Any]:
+    """The settings that keep a file's meaning from format 1.
+
+    There a vocabulary's tables replaced the built-in ones, and the `released` preset padded. A file that `init` wrote
+    then is known by having all three tables and no `extends`.
+    """
+    changes, usual = dict[str, Any](), Categories().model_dump(exclude={"extends"})
+    own = values.get("categories", {})
+    is_older = isinstance(own, dict) and "extends" not in own and (has_format_1_store or usual.keys() <= own.keys())
+    if is_older and usual | own != usual:
+        changes["categories"] = {"extends": "none", **{name: usual[name] for name in usual if name not in own}}
+    if has_format_1_store and values.get("preset") == "released" and "fit" not in values.get("corpus", {}):
+        changes["corpus"] = {"fit": "pad"}
+    return changes
+
+
+def spell_out_format_1(path: Path) -> None:
+    """The rest of the file stays as its owner wrote it."""
+    document = tomlkit.parse(read_text(path))
+    if changes := _format_1_meanings(document.unwrap(), True):
+        for section, values in changes.items():
+            document.setdefault(section, {}).update(values)
+        write_whole(path, tomlkit.dumps(document))
+
+
+def read_settings(path: Path, has_format_1_store: bool = False) -> Settings:
     text = read_text(path)
     try:
-        return settings_from(tomllib.loads(text))
+        values = tomllib.loads(text)
+        return settings_from(_merged(values, _format_1_meanings(values, has_format_1_store)))
     except tomllib.TOMLDecodeError as error:
         raise BootCompError(f"{path} is not valid TOML: {error}.") from None
     except BootCompError as error:

@@ -33,6 +33,7 @@ def run_and_exit(main: Callable[[], object]) -> NoReturn:
             print(exit.code, file=sys.stderr)
         status = exit.code if isinstance(exit.code, int) else int(exit.code is not None)
     except Exception as error:
+        sys.last_exc = error  # as Python does, for the exit handlers
         sys.excepthook(type(error), error, error.__traceback__)
         status = 1
     _exit_status = status

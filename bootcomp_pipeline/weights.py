@@ -2,21 +2,23 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bootcomp_models import checkpoint
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.dreamsim_weights import adapter_files
+from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import TEXT_PARTS, WHOLE, Model
 from bootcomp_models.keys import file_key, key_of
-from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
+from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.settings import DREAMSIM, INCEPTION, LPIPS
 from bootcomp_pipeline.sources.locations import stamp_of
 
 DREAMSIM_SETTING = "scorer.dreamsim_folder"
+_CHECKPOINT_PARTS = {"models.decomposer": checkpoint.DECOMPOSER, "models.encoder": checkpoint.ENCODER}
 
 
 def public_name(name: object) -> str:
@@ -41,8 +43,21 @@ class Weights:
         section, _, key = setting.partition(".")
         name: str = getattr(getattr(self.project.settings, section), key)
         if name and (self.project.path(name).exists() or name.startswith((".", "~"))):
-            name = str(self.project.path(name))
+            name = str(self._settled(setting, self.project.path(name)))
         return Model(name, self.options.get(setting, setting)) if name else None
+
+    def _settled(self, setting: str, path: Path) -> Path:
+        """The project's own checkpoint is only links, which runs move. It stands for the model that is there now."""
+        part = _CHECKPOINT_PARTS.get(setting)
+        if not part or path.resolve() != self.project.checkpoint.resolve():
+            return path
+        link = self.project.checkpoint / part
+        if not link.exists():
+            raise BootCompError(
+                f"{self.options.get(setting, setting)} names the project's own checkpoint, which has no "
+                f"{checkpoint.PART_NAMES[part]} now.\nLeave it empty until a run has made one."
+            )
+        return Path(os.path.normpath(link.parent / link.readlink())).parent if link.is_symlink() else path
 
     def model(self, *settings: str) -> Model:
         """The first of these that is set."""
@@ -109,22 +124,13 @@ class Weights:
             judges += [self.identity(dift, [*TEXT_PARTS, "scheduler", "vae", "unet"])]
         return judges
 
-    def _as_trained[Sampled: Sampling](
-        self, sampling: Sampled, setting: str, part: str, own: Callable[[Model], Sampled]
-    ) -> Sampled:
-        """The settings, under those that a given checkpoint was trained with."""
-        if not (given := self.named(setting)):
-            return sampling
-        given.locate([part], download=self.download)
-        return sampling.trained_as(own(given))
-
-    def decomposer_sampling(self) -> DecomposerSampling:
-        sampling = self.project.settings.decomposition.sampling
-        return self._as_trained(sampling, "models.decomposer", checkpoint.DECOMPOSER, checkpoint.decomposer_sampling)
-
     def composer_sampling(self) -> ComposerSampling:
+        """What a new encoder is trained for: the settings, under those of the checkpoint that it starts from."""
         sampling = self.project.settings.composition.sampling
-        return self._as_trained(sampling, "models.encoder", checkpoint.ENCODER, checkpoint.composer_sampling)
+        if not (start := self.named("models.encoder")):
+            return sampling
+        start.locate([checkpoint.ENCODER], download=self.download)
+        return sampling.trained_as(checkpoint.composer_sampling(start))
 
     def _hash(self, files: Sequence[Path]) -> str:
         """Hashing SDXL means reading gigabytes, so each file's hash is kept until the file changes."""

@@ -1,6 +1,7 @@
 """`bootcomp decompose`: writes a folder for each photo, and resumes where an earlier call stopped."""
 
 import json
+import ntpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from bootcomp_models.provenance import generated_png
 from bootcomp_pipeline.applying.dismantling import Dismantler, Part
 from bootcomp_pipeline.applying.setup import open_project
 from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.sources.folders import folded
 from bootcomp_pipeline.weights import Weights
 
 _PARTS, _RECIPE = "distances.json", "recipe.json"
@@ -51,6 +53,7 @@ def save(parts: Sequence[Part], folder: Path, dismantler: Dismantler, photo: Pat
         aside.mkdir()
         for part in parts:
             stem = re.sub(r"[^\w ]", "_", part.category)[:100]
+            stem += "_" * ntpath.isreserved(stem)
             (aside / (segment := f"{stem}.segment.png")).write_bytes(png_bytes(part.segment))
             views = []
             for index, view in enumerate(part.views):
@@ -76,12 +79,16 @@ def _kept_parts(folder: Path, dismantler: Dismantler, photo: Path) -> list[dict[
 
 
 def _folders(photos: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Names that differ only in letter case would be one folder on some disks."""
-    stems = Counter(path.stem.casefold() for path in {*photos})
-    return {
-        path: out / (path.stem if stems[path.stem.casefold()] == 1 else f"{path.stem}-{seed_of(str(path)) % 16**6:06x}")
-        for path in photos
-    }
+    """Names that differ only in letter case would be one folder on some disks, and Windows reserves some."""
+    stems = Counter(folded(path.stem) for path in {*photos})
+
+    def name(path: Path) -> str:
+        if stems[folded(path.stem)] == 1 and not ntpath.isreserved(f"./{path.stem}") and path.stem.strip("."):
+            return path.stem
+        stem = re.sub(r"[^\w -]", "_", path.stem) if ntpath.isreserved(f"./{path.stem}") else path.stem
+        return f"{stem}-{seed_of(str(path)) % 16**6:06x}"
+
+    return {path: out / name(path) for path in photos}
 
 
 def decompose(photos: Sequence[Path], out: Path, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -12,9 +12,10 @@ from PIL import Image
 from bootcomp_models import checkpoint
 from bootcomp_models.categories import LabelIds
 from bootcomp_models.errors import NobodyFound, UnreadableImage
-from bootcomp_models.images import fit_image, fit_labels
+from bootcomp_models.images import fit_image, fit_labels, settled_fit
 from bootcomp_models.keys import file_key, seed_of
 from bootcomp_models.label_maps import load_mask, load_oriented, turned_to_match
+from bootcomp_pipeline.applying.category_names import LearntCategories
 from bootcomp_pipeline.applying.setup import overridden, weights_stamp
 from bootcomp_pipeline.lineage.garments import Garments, decomposer_model
 from bootcomp_pipeline.startup import importing
@@ -60,7 +61,13 @@ class Dismantler:
         self._sampling = overridden(
             own if options.get("checkpoint") else self._settings.decomposition.sampling.trained_as(own), options
         )
-        self._known = checkpoint.decomposer_categories(self._model)
+        self._known = checkpoint.learnt_categories(self._model, checkpoint.DECOMPOSER)
+        is_known = weights.project.exists or checkpoint.has_card(self._model, checkpoint.DECOMPOSER)
+        if options.get("category") and is_known and not options.get("categories_as_typed"):
+            learnt = LearntCategories("decomposer", self._known, self._settings.categories)
+            self._options = {**options, "category": learnt(options["category"])}
+        is_given = options.get("checkpoint")
+        self._fit = checkpoint.learnt_fit(self._model, checkpoint.DECOMPOSER) if is_given else self._settings.corpus.fit
         self.recipe = {
             "decomposer": public_name(self._model.name),
             "sampling": self._sampling.outcome(),
@@ -77,7 +84,7 @@ class Dismantler:
             **{name: options.get(name) for name in ("category", "views", "seed")},
             "mask": options.get("mask") and file_key(options["mask"]),
             "weights_stamp": weights_stamp(self._model.files([checkpoint.DECOMPOSER])),
-            "fit": settings.corpus.fit,
+            "fit": self._fit,
             "least_area": settings.corpus.least_area,
         }
 
@@ -103,7 +110,8 @@ class Dismantler:
         from bootcomp_models.segments import cut_segments
 
         (original, orientation), corpus, parser = load_oriented(path), self._settings.corpus, self.models[0]
-        photo = fit_image(original, *(shape := (self._sampling.height, self._sampling.width, corpus.fit)))
+        size = self._sampling.height, self._sampling.width
+        photo = fit_image(original, *(shape := (*size, settled_fit(self._fit, original.size, *size))))
         ids: LabelIds
         if parser:
             labels, ids = parser([photo])[0], parser.ids

@@ -1,10 +1,11 @@
 """`bootcomp generate`: writes a picture for each outfit, and resumes where an earlier call stopped."""
 
+import ntpath
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,13 +16,14 @@ from tqdm import tqdm
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.checkpoint import ENCODER
 from bootcomp_models.errors import BootCompError, UnreadableImage
-from bootcomp_models.images import fit_image, load_image, png_bytes, png_name
+from bootcomp_models.images import fit_image, load_image, png_name
 from bootcomp_models.keys import file_key, seed_of
 from bootcomp_models.outfit import Outfit
-from bootcomp_models.provenance import generated_png, recipe_in
+from bootcomp_models.provenance import generated_png, is_own_png, recipe_in, sheet_png
 from bootcomp_models.sheets import captioned, contact_sheet
 from bootcomp_pipeline.applying.outfits_file import NamedOutfit
 from bootcomp_pipeline.applying.setup import Setup, weights_stamp
+from bootcomp_pipeline.sources.folders import folded
 from bootcomp_pipeline.weights import public_name
 
 if TYPE_CHECKING:
@@ -62,9 +64,17 @@ def _refuse_to_replace(paths: Sequence[Path], overwrite: bool) -> None:
 
 def check_files(outfits: Sequence[NamedOutfit], out: Path, images: int, overwrite: bool) -> dict[Path, str]:
     """Before any model loads, make sure that every input opens and nothing will be lost. Returns the inputs' keys."""
-    targets = Counter(path for outfit in outfits for path in _paths(outfit, out, images))
-    if twice := [path for path, count in targets.items() if count > 1]:
-        raise BootCompError(f"Two pictures would both be {twice[0]}. Rename the outfit '{twice[0].stem}'.")
+    targets = [path for outfit in outfits for path in _paths(outfit, out, images)]
+    counts = Counter(folded(path.name) for path in targets)
+    if twice := [path for path in reversed(targets) if counts[folded(path.name)] > 1]:
+        raise BootCompError(
+            f"Two pictures would both be {twice[0]}, on a disk that ignores letter case if not on this one. "
+            f"Rename the outfit '{twice[0].stem}'."
+        )
+    if reserved := [path for path in targets if ntpath.isreserved(f"./{path.name}")]:
+        raise BootCompError(
+            f"Windows cannot have a file called {reserved[0].name}. Rename the outfit '{reserved[0].stem}'."
+        )
     taken = [path for path in targets if path.exists()]
     _refuse_to_replace([path for path in taken if not _recipe_at(path)], overwrite)
     inputs = dict.fromkeys(path for outfit in outfits for path in outfit.files)
@@ -98,7 +108,9 @@ def plan(
     setup: Setup, outfits: Sequence[NamedOutfit], keys: Mapping[Path, str], out: Path, images: int, seed: int | None
 ) -> Iterator[Job]:
     models: dict[tuple[str, ...], dict[str, Any]] = {}
-    for named in outfits:
+    category_for = cache(setup.categories.__call__) if setup.categories else str
+    for typed in outfits:
+        named = replace(typed, garments=[(category_for(category), path) for category, path in typed.garments])
         own = seed_of(named.name, [(category, keys[path]) for category, path in named.garments], named.prompt)
         outfit = named.seeded(own if seed is None else seed)
         if (needs := tuple(outfit.needs)) not in models:
@@ -139,7 +151,7 @@ def generate(setup: Setup, composer: Composer, jobs: Sequence[Job]) -> dict[Path
     return {job.path: str(result) for result, job in outcomes if isinstance(result, UnreadableImage)}
 
 
-def write_sheet(outfit: NamedOutfit, out: Path, images: int) -> None:
+def write_sheet(outfit: NamedOutfit, out: Path, images: int, overwrite: bool) -> None:
     """The garments and any other inputs, beside the results."""
     if not (results := [("generated", path) for path in _paths(outfit, out, images) if path.exists()]):
         return
@@ -147,4 +159,7 @@ def write_sheet(outfit: NamedOutfit, out: Path, images: int) -> None:
         captioned(fit_image(load_image(path), 384, 288), name.replace("_", " "))
         for name, path in (*outfit.garments, *outfit.conditions.items(), *results)
     ]
-    write_whole(out / "sheets" / f"{outfit.name}.png", png_bytes(contact_sheet([cells])))
+    path = out / "sheets" / f"{outfit.name}.png"
+    if path.exists() and not (overwrite or is_own_png(path)):
+        raise BootCompError(f"{path} exists already, and is not marked as a sheet. Move it away, or pass --overwrite.")
+    write_whole(path, sheet_png(contact_sheet([cells])))

@@ -9,6 +9,7 @@ from typing import Any
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.outfit import CONDITIONS, Outfit
+from bootcomp_models.prompts import well_formed
 from bootcomp_pipeline.sources.folders import Folder
 from bootcomp_pipeline.text_files import read_text
 
@@ -72,7 +73,8 @@ def _outfit(name: str, fields: object, places: Sequence[Folder]) -> NamedOutfit:
         not name.strip()
         or name.startswith(".")
         or {*name} & {*"/\\\0"}
-        or len(name.encode(errors="replace")) > _LONGEST_NAME
+        or well_formed(name) != name
+        or len(name.encode()) > _LONGEST_NAME
     ):
         raise BootCompError("its name cannot be a file's name")
     if not isinstance(fields, dict):

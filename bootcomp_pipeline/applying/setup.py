@@ -1,19 +1,21 @@
 """The models and settings to generate with: a command's options, over the project's or the checkpoint's."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bootcomp_models.checkpoint import ENCODER, composer_sampling
+from bootcomp_models.checkpoint import ENCODER, composer_sampling, has_card, learnt_categories, learnt_fit
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.extras import Extras
 from bootcomp_models.hub import Model
 from bootcomp_models.images import Fit
 from bootcomp_models.keys import key_of
 from bootcomp_models.settings import ComposerSampling
+from bootcomp_pipeline.applying.category_names import LearntCategories
 from bootcomp_pipeline.project import NotAProject, Project
-from bootcomp_pipeline.settings import Compute
+from bootcomp_pipeline.settings import Categories, Compute
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.weights import Weights
 
@@ -31,6 +33,7 @@ class Setup:
     extras: Extras = field(default_factory=Extras)
     compute: Compute = field(default_factory=Compute)
     fit: Fit = "pad"
+    categories: LearntCategories | None = None  # None: any text is taken as typed
 
     def load(self, device: Device = None) -> Composer:
         self.base.locate(["unet"])  # a wrong name should not cost the seconds that torch takes to import
@@ -78,16 +81,31 @@ def project_setup(project: Project, checkpoint: Model | None = None) -> Setup:
     if parser := weights.named("extras.parser") or weights.named("models.parser"):
         models["parser"] = parser.name
     extras = overridden(settings.extras, models)
-    return Setup(chosen, weights.generator, weights.vae, sampling, extras, settings.compute, settings.corpus.fit)
+    names = learnt_categories(chosen, ENCODER)
+    if trained and not checkpoint and (start := weights.named("models.encoder")):
+        with suppress(BootCompError):  # it still knows what it started from, if that is here to be asked
+            start.locate([ENCODER], download=False)
+            names = sorted({*names, *learnt_categories(start, ENCODER)})
+    fit = learnt_fit(checkpoint, ENCODER) if checkpoint else settings.corpus.fit
+    categories = LearntCategories("encoder", names, settings.categories)
+    return Setup(chosen, weights.generator, weights.vae, sampling, extras, settings.compute, fit, categories)
 
 
 def set_up(options: Mapping[str, Any]) -> Setup:
     """`options` are named after the fields of `Setup`, `ComposerSampling`, `Extras` and `Compute`."""
     named = {name: Model(options[name], f"--{name}") for name in ("checkpoint", "base", "vae") if options.get(name)}
     if "checkpoint" in named and "base" in named:
-        setup = Setup(named["checkpoint"], named["base"], None, composer_sampling(named["checkpoint"]))
+        checkpoint = named["checkpoint"]
+        setup = Setup(
+            checkpoint, named["base"], None, composer_sampling(checkpoint), fit=learnt_fit(checkpoint, ENCODER)
+        )
+        if has_card(checkpoint, ENCODER):
+            learnt = LearntCategories("encoder", learnt_categories(checkpoint, ENCODER), Categories())
+            setup = replace(setup, categories=learnt)
     else:
         setup = project_setup(open_project(), named.get("checkpoint"))
+    if options.get("categories_as_typed"):
+        setup = replace(setup, categories=None)
     compute = {name: options[name] for name in Compute.model_fields if options.get(name) is not None}
     parts = {
         "sampling": overridden(setup.sampling, options),

@@ -6,7 +6,9 @@ from bootcomp_models.checkpoint import ENCODER
 from bootcomp_pipeline.assets.declaring import asset
 from bootcomp_pipeline.assets.work import Work
 from bootcomp_pipeline.lineage.captions import Captions
+from bootcomp_pipeline.lineage.filtering import single_garment_warning
 from bootcomp_pipeline.lineage.training import encoder_examples, encoder_plan, publish
+from bootcomp_pipeline.scaffold import settle_encoder_start
 from bootcomp_pipeline.store import tables
 
 
@@ -20,7 +22,10 @@ def captions(work: Work) -> dg.MaterializeResult:
 
 
 def _encoder_at(work: Work, tau: str) -> dg.MaterializeResult:
+    settle_encoder_start(work.weights)
     examples = encoder_examples(work.weights, tau)
+    if warning := single_garment_warning(examples):
+        work.context.log.warning(warning)
     plan = encoder_plan(work.weights, examples, tau)
     trained = work.train(plan, examples, tau=tau)
     work.store.set_head("trained_encoder", tau, plan.key)

@@ -12,7 +12,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import taus
 from bootcomp_pipeline.assets.work import ProjectResource, Work
 from bootcomp_pipeline.disk import explaining_full_disk
-from bootcomp_pipeline.instance import POOL
+from bootcomp_pipeline.instance import POOL, wait_for_deletions
 from bootcomp_pipeline.lineage.graph import GRAPH, Node
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.settings import Settings
@@ -50,7 +50,8 @@ class Declared:
         def compute(context: dg.AssetExecutionContext, project: ProjectResource) -> dg.MaterializeResult:
             try:
                 with explaining_full_disk():
-                    return self.body(Work(context, project.open(), shards if node.by == "shard" else None))
+                    wait_for_deletions(opened := project.open())
+                    return self.body(Work(context, opened, shards if node.by == "shard" else None))
             except BootCompError as error:
                 raise dg.Failure(str(error), allow_retries=False) from None
 

@@ -42,7 +42,7 @@ def decomposition_model(work: Work) -> dg.MaterializeResult:
 @asset(tables.GARMENTS, devices=True)
 def decomposed_garments(work: Work) -> dg.MaterializeResult:
     """The product view generated for a segment. Categories that the decomposer had no pairs of are not asked for."""
-    garments = Garments(work.weights)
+    (garments := Garments(work.weights)).require_fitting_decomposer()
     if garments.has_other_embeddings():
         work.launch("embedding")
     made = work.compute(garments, None, **{"segments not asked for": garments.not_asked()})
@@ -81,4 +81,7 @@ def filtered_multi_garment_set(work: Work) -> dg.MaterializeResult:
         "dagster/row_count": len(kept),
         "worst distances": _histogram(judged["worst"]),
     }
+    if warning := filtering.single_garment_warning(kept):
+        work.context.log.warning(warning)
+        counts["warning"] = warning
     return result(key, is_new * len(kept), (not is_new) * len(kept), **counts)

@@ -1,7 +1,6 @@
 """What an asset's body works with: the project, its partition, and the workers."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
@@ -9,6 +8,7 @@ from typing import Any, Self
 import dagster as dg
 import polars as pl
 
+from bootcomp_models.atomic import remove
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cluster.spreading import spread
 from bootcomp_pipeline.instance import owning
@@ -16,6 +16,7 @@ from bootcomp_pipeline.lineage import rates, recipes
 from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.stage import JOB, Stage, shard_of
 from bootcomp_pipeline.lineage.training import Plan
+from bootcomp_pipeline.own_files import foreign_files
 from bootcomp_pipeline.project import BROKER, Project
 from bootcomp_pipeline.store.tables import REJECTED
 from bootcomp_pipeline.taus import tau_key
@@ -130,6 +131,7 @@ class Work:
                 if not resumed:
                     samples = plan.recipe["steps"] * plan.recipe["batch_size"]
                     more["samples per second"] = rates.record(self.store, plan.part, samples, seconds)
-            shutil.rmtree(self.project.progress_folder(plan.key), ignore_errors=True)
+            if not foreign_files(self.project.data, progress := self.project.progress_folder(plan.key)):
+                remove(progress)
         more |= {"examples": len(examples), "path": dg.MetadataValue.path(plan.folder(self.project))}
         return result(plan.key, is_new, not is_new, **more)

@@ -15,6 +15,9 @@ Base = Annotated[str | None, Option(help="The base model or frozen generator. De
 Vae = Annotated[str | None, Option(help="Default: the project's, or the base's.")]
 Seed = Annotated[int | None, Option(min=0, max=2**63 - 1, help="Default: one from the inputs' own keys.")]
 Sampler = Annotated[str | None, Option(help="Any of diffusers', such as DDIM, Euler or DPMSolverMultistep.")]
+AsTyped = Annotated[
+    bool, Option("--categories-as-typed", help="Give the model categories that it has not learnt, as they are.")
+]
 Precision = Literal["auto", "float32", "float16", "bfloat16"] | None
 
 
@@ -26,6 +29,7 @@ def generate(
     garment: Annotated[list[str] | None, Option(metavar="CATEGORY=PATH", help="A garment of one outfit.")] = None,
     prompt: Annotated[str | None, Option(help="For outfits with no text of their own.")] = None,
     negative_prompt: str = "",
+    categories_as_typed: AsTyped = False,
     images: Annotated[int, Option(min=1, max=1000, help="Of each outfit: NAME.png, NAME-2.png and so on.")] = 1,
     person: Annotated[Path | None, Option(metavar="PHOTO", help="Try the garments on in this photo.")] = None,
     mask: Annotated[Path | None, Option(help="White where that photo may change. Default: from the parser.")] = None,
@@ -51,7 +55,7 @@ def generate(
     text_scale: float | None = None,
     garment_scale: float | None = None,
     seed: Seed = None,
-    fit: Annotated[Literal["pad", "stretch"] | None, Option(help="For garments of other proportions.")] = None,
+    fit: Annotated[Literal["pad", "stretch", "auto"] | None, Option(help="For garments of other proportions.")] = None,
     dtype: Precision = None,
     batch_size: Annotated[int | None, Option(min=1, help="Default: what fills the device.")] = None,
     offload: Annotated[bool | None, Option(help="Keep idle models off the GPU. Default: under 20 GB.")] = None,
@@ -78,7 +82,7 @@ def generate(
             (composer := setup.load()).expect(len(left), setup.compute.compile)
             failures = generating.generate(setup, composer, left)
         for outfit in wanted if sheet else ():
-            generating.write_sheet(outfit, out, images)
+            generating.write_sheet(outfit, out, images, overwrite)
         if len(left) < len(jobs):
             say(f"Kept {len(jobs) - len(left)} that {out} has already, from the same inputs and settings.")
         if count := len(left) - len(failures):
@@ -97,6 +101,7 @@ def decompose(
     out: Annotated[Path, Option(metavar="DIR", help="Gets a folder for each photo.")] = Path("decomposed"),
     mask: Annotated[Path | None, Option(help="White on one object, in place of the parser.")] = None,
     category: Annotated[str | None, Option(help="What the mask shows.")] = None,
+    categories_as_typed: AsTyped = False,
     views: Annotated[int, Option(min=1, max=64, help="Of each segment.")] = 1,
     checkpoint: Annotated[str | None, Option(help="A folder or hub name with decomp/. Default: the project's.")] = None,
     base: Base = None,

@@ -13,7 +13,7 @@ app = Typer()
 
 @app.command()
 def calibrate(as_json: AsJson = False) -> None:
-    """Show what each tau passes and fails on held-out real pairs, and suggest one. This trains nothing."""
+    """Show what each tau passes and fails on real training pairs, and suggest one. This trains nothing."""
     with importing():
         from bootcomp_pipeline import running
         from bootcomp_pipeline.evaluating import calibration

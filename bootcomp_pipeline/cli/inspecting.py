@@ -52,7 +52,8 @@ def search(
     if sheet and sheet.exists():
         raise BootCompError(f"{sheet} exists already. Choose another name for --sheet.")
     with importing():
-        from bootcomp_models.images import fit_image, png_bytes
+        from bootcomp_models.images import fit_image
+        from bootcomp_models.provenance import sheet_png
         from bootcomp_models.sheets import captioned, contact_sheet
         from bootcomp_pipeline.inspecting.library import Library
 
@@ -69,7 +70,7 @@ def search(
             captioned(fit_image(library.image(hit["key"]), 256, 192), f"{hit['key'][:12]}  {hit['similarity']:.3f}")
             for hit in hits
         ]
-        sheet.write_bytes(png_bytes(contact_sheet([*batched(cells, _SHEET_COLUMNS)])))
+        sheet.write_bytes(sheet_png(contact_sheet([*batched(cells, _SHEET_COLUMNS)])))
     if as_json:
         say_json(hits)
         return

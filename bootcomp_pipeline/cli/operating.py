@@ -27,7 +27,7 @@ def check(as_json: AsJson = False) -> None:
     with output_to_stderr(as_json):
         for subject, is_well, found in checking.check(Project.open()):
             results[subject] = {"ok": is_well, "found": found}
-            say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}")
+            say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}".replace("\n", "\n" + " " * 17))
     if as_json:
         say_json(results)
     if failed := [subject for subject, result in results.items() if not result["ok"]]:
@@ -52,6 +52,7 @@ def verify(
     with output_to_stderr(as_json), alone_in(project) if repair else nullcontext():
         findings = verifying.verify(project)
         say(*(f"{count:>9} {what}" for what, count in findings.checked.items()), *findings.problems[:_PROBLEMS_SHOWN])
+        say(*findings.removal.describe_spared())
         if is_repaired := repair and bool(findings.removal):
             ask(findings.removal.describe(), yes)
             findings.removal.carry_out()
@@ -61,7 +62,7 @@ def verify(
         )
     if as_json:
         say_json({"checked": findings.checked, "problems": findings.problems})
-    if findings.problems and not is_repaired:
+    if findings.problems and (findings.removal.spared or not is_repaired):
         cure = " `bootcomp verify --repair` deletes what can be computed again." * bool(findings.removal)
         raise BootCompError(f"{len(findings.problems)} problems were found.{cure}")
 

@@ -58,4 +58,4 @@ def prune(yes: Yes = False) -> None:
             ask(removal.describe(), yes)
         drop_heads_of_other_taus(project, taus)
         removal.carry_out()
-    say("Pruned." if removal else "Nothing is superseded. The tables have been compacted.")
+    say(*removal.describe_spared(), "Pruned." if removal else "Nothing is superseded. The tables have been compacted.")

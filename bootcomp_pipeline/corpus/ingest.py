@@ -5,7 +5,10 @@ Copies and leaks cross shards and sources, so this always looks at the whole cor
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
+
+import polars as pl
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
@@ -19,9 +22,9 @@ from bootcomp_pipeline.corpus.fingerprints import (
     read_new_files,
     stored_fingerprints,
 )
-from bootcomp_pipeline.corpus.scanning import scan
+from bootcomp_pipeline.corpus.scanning import Scan, scan
 from bootcomp_pipeline.corpus.screening import Readings, screen
-from bootcomp_pipeline.corpus.splits import Ties, assign_splits
+from bootcomp_pipeline.corpus.split_records import Sighting, place
 from bootcomp_pipeline.corpus.tombstones import forgotten_among
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project import Project
@@ -38,7 +41,8 @@ def ingest(project: Project) -> None:
         problems = read_new_files(store, found.keys)
         if store.head(HEAD) == (state := f"{found.digest}/{key_of(sorted(problems))}"):
             return
-        corpus = _Corpus(project, found.listings, {**stored_fingerprints(store, found.keys), **problems})
+        corpus = _Corpus(project, found, problems)
+        store.replace(tables.SPLITS, corpus.split_records)
         store.set_head(HEAD, None, None)  # the three tables are not yet of one state
         store.replace(tables.FILES, frame(tables.FILES, corpus.files()))
         store.replace(tables.LISTED_PAIRS, frame(tables.LISTED_PAIRS, corpus.pairs()))
@@ -46,15 +50,28 @@ def ingest(project: Project) -> None:
         store.set_head(HEAD, None, state)
 
 
+def preview(project: Project, found: Scan) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The photos and the listed pairs that ingesting would give. It stores only what it learns of new files."""
+    with project.store.lock("ingest"):
+        corpus = _Corpus(project, found, read_new_files(project.store, found.keys))
+    return frame(tables.PHOTOS, corpus.photos()), frame(tables.LISTED_PAIRS, corpus.pairs())
+
+
 class _Corpus:
-    def __init__(self, project: Project, listings: list[Listing], readings: Readings) -> None:
+    def __init__(self, project: Project, found: Scan, problems: Mapping[Reading, str]) -> None:
+        readings: Readings = {**stored_fingerprints(project.store, found.keys), **problems}
         self._vocabulary = Vocabulary(project.settings.categories)
         self._prints: Mapping[Reading, Fingerprint] = {k: v for k, v in readings.items() if isinstance(v, Fingerprint)}
-        self._listings = [self._screened(listing, readings) for listing in listings]
-        photos = {entry.photo: self._prints[entry.photo, PICTURE] for each in self._listings for entry in each.entries}
-        self._forgotten = forgotten_among(project.store, photos)
+        self._listings = [self._screened(listing, readings) for listing in found.listings]
+        pictures = {location: each for (location, read_as), each in self._prints.items() if read_as == PICTURE}
+        self._forgotten = forgotten_among(project.store, pictures)
         for listing in self._listings:
-            listing.entries = [entry for entry in listing.entries if entry.photo not in self._forgotten]
+            listing.entries = [
+                entry.without_product() if entry.product in self._forgotten else entry
+                for entry in listing.entries
+                if entry.photo not in self._forgotten
+            ]
+
         entries = [entry for listing in self._listings for entry in listing.entries]
         self._best_photo = self._best(project, {entry.photo for entry in entries})
         self._best_product = self._best(project, {entry.product for entry in entries if entry.product})
@@ -63,11 +80,18 @@ class _Corpus:
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         for entry in sorted(entries, key=lambda each: (each.photo != self._best_photo[each.photo], repr(each))):
             self._entries[self._best_photo[entry.photo]].append(entry)
-        ties = {self._key(photo): self._ties(entries) for photo, entries in self._entries.items()}
-        self._splits = assign_splits(ties, project.settings.corpus.test_share)
+        as_products = self._photos_as_products(project)
+        sightings = {
+            self._key(photo): self._sighting(entries, as_products.get(photo, set()))
+            for photo, entries in self._entries.items()
+        }
+        products = {self._key(copy): self._key(best) for copy, best in self._best_product.items()}
+        self._splits, self.split_records = place(
+            sightings, project.store.read(tables.SPLITS), products, project.settings.corpus.test_share
+        )
 
     def _screened(self, listing: Listing, readings: Readings) -> Listing:
-        screened = Listing(listing.path, listing.layouts, [], list(listing.rejections), listing.files)
+        screened = replace(listing, entries=[], rejections=list(listing.rejections))
         for item in (item for entry in listing.entries for item in screen(entry, readings, self._vocabulary)):
             if isinstance(item, Rejection):
                 screened.rejections.append(item)
@@ -87,10 +111,21 @@ class _Corpus:
     def _key(self, location: str) -> str:
         return self._prints[location, PICTURE].content
 
-    def _ties(self, entries: list[Entry]) -> Ties:
+    def _photos_as_products(self, project: Project) -> dict[str, set[str]]:
+        """For each photo that also serves as a product, itself or as a copy, the keys of those products."""
+        photos, products = {*self._best_photo.values()}, {*self._best_product.values()}
+        if not products:
+            return {}
+        best, keys = self._best(project, photos | products), defaultdict(set)
+        for product in products:
+            keys[best[product]].add(self._key(product))
+        return {photo: keys[best[photo]] for photo in photos if best[photo] in keys}
+
+    def _sighting(self, entries: list[Entry], itself: set[str]) -> Sighting:
         products = {self._key(self._best_product[entry.product]) for entry in entries if entry.product}
         groups = {entry.group for entry in entries if entry.group}
-        return Ties({entry.split for entry in entries if entry.split}, products | groups)
+        copies = [(self._prints[entry.photo, PICTURE], entry.split) for entry in entries]
+        return Sighting(copies, products | groups | itself)
 
     def _labels(self, entries: list[Entry]) -> list[dict[str, Any]]:
         """One label map, and every mask."""
@@ -141,6 +176,7 @@ class _Corpus:
                 listing.files, ("other", tables.NOT_APPLICABLE, None)
             )
             outcomes |= dict.fromkeys(self._forgotten & listing.files, ("other", tables.NOT_APPLICABLE, "forgotten"))
+            outcomes |= dict.fromkeys(listing.outputs, ("other", tables.NOT_APPLICABLE, "BootComp wrote it"))
             for rejection in reversed(listing.rejections):
                 outcomes[rejection.location] = rejection.role, tables.REJECTED, rejection.reason
             for entry in listing.entries:

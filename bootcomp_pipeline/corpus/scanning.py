@@ -14,7 +14,7 @@ from bootcomp_pipeline.sources.reading import read_source
 from bootcomp_pipeline.sources.world import world_catalogue
 from bootcomp_pipeline.store import tables
 
-_VERSION = 1  # raise it when the same files should give another corpus
+_VERSION = 2  # raise it when the same files should give another corpus
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def list_sources(project: Project) -> list[Listing]:
         raise BootCompError(
             "The project has no sources.\nAdd a folder of photos or a catalogue with `bootcomp add PATH`."
         )
-    return [read_source(path) for path in dict.fromkeys(paths)]
+    return [read_source(path, is_alone=len({*paths}) == 1, project=project.root) for path in dict.fromkeys(paths)]
 
 
 def scan(project: Project, listings: list[Listing] | None = None) -> Scan:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.label_maps import turn_to_match
+from bootcomp_models.prompts import LONGEST_PROMPT
 from bootcomp_pipeline.corpus.fingerprints import MASK, PICTURE, Fingerprint, Reading
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.settings import OTHER
@@ -35,6 +36,10 @@ def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings) -> str
 
 def screen(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
     """A bad photo or label map rejects the entry. A bad product rejects only the pair: the photo is still a photo."""
+    if len(entry.caption or "") > LONGEST_PROMPT:
+        reason = f"it has more than {LONGEST_PROMPT:,} characters, so the captioner is used in its place"
+        yield Rejection(f"{entry.photo}, its caption", "other", reason)
+        entry = replace(entry, caption=None)
     choices = vocabulary.choices(entry.category)
     if entry.labels and not entry.scheme and (len(choices) != 1 or choices == [OTHER]):
         if choices != [OTHER]:
@@ -60,7 +65,7 @@ def screen(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator
 def _screen_product(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
     if entry.product and isinstance(problem := readings[entry.product, PICTURE], str):
         yield Rejection(entry.product, "product", problem)
-        entry = replace(entry, product=None, group=entry.group or f"product/{entry.product}")
+        entry = entry.without_product()
     elif entry.product and not vocabulary.choices(entry.category):
         reason = f"its category '{entry.category}' is not known; add it to categories.spellings or categories.other"
         yield Rejection(entry.product, "product", reason)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -10,21 +11,29 @@ from bootcomp_models.keys import seed_of
 from bootcomp_pipeline.store.tables import HELD_OUT, TEST, TRAIN
 
 _SEEDS = 16**15
+_NO_DRAW = 1.0  # a lot that no test share reaches
 
 
 @dataclass
 class Ties:
-    """What the sources say about one photo, over all its copies."""
+    """What the sources say about one photo, over all its copies, and what is remembered of it."""
 
     splits: set[str] = field(default_factory=set)
     shows: set[str] = field(default_factory=set)  # its products' keys, and its source's item ids
+    was_test: bool = False
+    lot: float | None = None
 
 
-def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, str]:
-    """A source's own split stands, except that a training photo which shows a test product is held out.
+class Placing(NamedTuple):
+    split: str
+    lot: float
+
+
+def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, Placing]:
+    """A test photo stays one. Otherwise a source's own split stands, but a photo of a test product is held out.
 
     Other photos follow their family: all the photos linked through shared products. A family that no source has
-    placed is placed by a hash of its own, so adding other photos does not move it.
+    placed draws a lot from its own hash, once, so adding or losing other photos does not move it.
     """
     links = DisjointSet(photos)
     first_wearer: dict[str, str] = {}
@@ -35,25 +44,33 @@ def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, st
     for photo in photos:
         families[links[photo]].append(photo)
 
-    splits, draws = {}, {}
+    splits, lots, draws = {}, {}, {}
     for name, family in families.items():
-        stated = set().union(*(photos[photo].splits for photo in family))
+        members = [photos[photo] for photo in family]
+        stated, lot = set().union(*(each.splits for each in members)), _NO_DRAW
+        is_test = TEST in stated
         # One pair of shoes in every shot can link a whole catalogue, which must not all become the test set.
         if not stated and len(family) <= max(20, len(photos) // 4):
-            draws[name] = (
-                seed_of("split", min(set().union(*(photos[photo].shows for photo in family)) or family)) / _SEEDS
-            )
-        is_test = TEST in stated or draws.get(name, 1) < test_share
-        for photo in family:
-            own = photos[photo].splits
-            splits[photo] = TEST if TEST in own or (is_test and not own) else TRAIN
+            fresh = seed_of("split", min(set().union(*(each.shows for each in members)) or family)) / _SEEDS
+            lot = min((each.lot for each in members if each.lot is not None), default=fresh)
+            was_test = any(each.was_test for each in members)
+            is_test = was_test or lot < test_share
+            if not was_test and lot != _NO_DRAW:
+                draws[name] = lot
+        for photo, ties in zip(family, members, strict=True):
+            splits[photo] = TEST if TEST in ties.splits or ties.was_test or (is_test and not ties.splits) else TRAIN
+            lots[photo] = lot
+
     # A small corpus still needs something on each side.
     for needed, pick in (TEST, min), (TRAIN, max):
         if draws and len(families) > 1 and needed not in splits.values():
-            splits |= dict.fromkeys(families[pick(draws, key=draws.__getitem__)], needed)
+            splits |= dict.fromkeys(chosen := families[pick(draws, key=draws.__getitem__)], needed)
+            lots |= dict.fromkeys(chosen, _NO_DRAW)
 
     tested = set().union(*(photos[photo].shows for photo in photos if splits[photo] == TEST))
     return {
-        photo: HELD_OUT if split == TRAIN and not tested.isdisjoint(photos[photo].shows) else split
+        photo: Placing(
+            HELD_OUT if split == TRAIN and not tested.isdisjoint(photos[photo].shows) else split, lots[photo]
+        )
         for photo, split in splits.items()
     }

@@ -1,4 +1,4 @@
-"""`bootcomp calibrate`: what each tau means for the project's scorer, from real pairs that nothing trains on."""
+"""`bootcomp calibrate`: what each tau means for the project's scorer, from real pairs of the training split."""
 
 import math
 from collections.abc import Iterator
@@ -28,9 +28,9 @@ _CANDIDATES = np.arange(1, 200) / 200
 _ROWS = 10
 
 
-def _held_out(scores: Scores) -> pl.DataFrame:
+def _training_pairs(scores: Scores) -> pl.DataFrame:
     """Worn garments and their products. A product is used once, so that no wrong pairing is a true one."""
-    pairs = Classifications(scores.weights).complete_pairs().filter(pl.col("split") != tables.TRAIN)
+    pairs = Classifications(scores.weights).complete_pairs().filter(split=tables.TRAIN)
     matched = as_worn(pairs, scores.garments.segments)
     for column in ("product", "segment"):
         matched = matched.unique(column, keep="first", maintain_order=True)
@@ -90,10 +90,10 @@ def _photos_kept(scores: Scores, distances: pl.DataFrame, taus: list[float]) -> 
 
 def calibrate(weights: Weights) -> dict[str, Any]:
     scores = Scores(weights)
-    pairs = _held_out(scores)
+    pairs = _training_pairs(scores)
     if not pairs["category"].is_duplicated().any():
         raise BootCompError(
-            f"Calibrating needs two test photos with products of one category, and there are {len(pairs)} test pairs.\n"
+            f"Calibrating needs two training photos with products of one category, and there are {len(pairs)} pairs.\n"
             "Add a source with product photos, such as VITON-HD or your own catalogue."
         )
     distances = _distances(weights, pairs)
@@ -133,7 +133,7 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
         tau = f"{row['tau']:g}{' *' * (row['tau'] == result['suggested_tau'])}"
         kept = f"{'~' * result['photos_kept_is_estimate']}{row['photos_kept']} of {result['photos']}"
         rows.append([tau, kept, cell(row), *map(cell, row["by_category"].values())])
-    yield f"\nWrong garments that pass / true ones that fail, by '{result['scorer']}', on (n) held-out pairs:\n"
+    yield f"\nWrong garments that pass / true ones that fail, by '{result['scorer']}', on (n) training pairs:\n"
     yield from aligned(rows)
     if result["photos_kept_is_estimate"]:
         yield "\n~ There are no scores yet, so this is what a decomposer as good as the real products would keep."

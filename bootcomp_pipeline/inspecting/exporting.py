@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import tarfile
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from bootcomp_models.checkpoint import DECOMPOSER, ENCODER, composer_sampling
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import Model
 from bootcomp_models.images import load_image, png_bytes
+from bootcomp_models.prompts import well_formed
 from bootcomp_pipeline.evaluating.benchmark import export_benchmark
 from bootcomp_pipeline.inspecting.trace import trace
 from bootcomp_pipeline.lineage import recipes
@@ -62,12 +64,19 @@ _SCHEMA = pa.schema(
 )
 
 
+def _as_text(value: object) -> str:
+    """Names and prompts are users' text, which must not become a card's Markdown or HTML."""
+    line = " ".join(well_formed(str(value)).split())
+    return re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+
+
 @contextmanager
 def _new_folder(out: Path, card: str, **facts: Any) -> Iterator[Path]:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BootCompError(f"{out} exists already. Choose a new folder to export to.")
     templates = FileSystemLoader(Path(__file__).parents[1] / "templates")
-    text = Environment(loader=templates, undefined=StrictUndefined, trim_blocks=True).get_template(card).render(facts)
+    environment = Environment(loader=templates, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
+    text = environment.get_template(card).render(facts)
     with written_aside(out.resolve()) as folder:
         folder.mkdir()
         (folder / "README.md").write_text(text + "\n", encoding="utf-8")

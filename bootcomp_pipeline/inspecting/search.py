@@ -111,7 +111,8 @@ class Searcher:
         self, kind: str, vector: Sequence[float], allowed: Collection[str], count: int
     ) -> list[tuple[str, float]]:
         def query(most: int) -> Any:
-            search = self._handle(kind).search(list(vector), "embedding").distance_type("cosine")
+            (handle := self._handle(kind)).checkout_latest()  # a run deletes old versions; `allowed` is the snapshot
+            search = handle.search(list(vector), "embedding").distance_type("cosine")
             return search.select(["key", "_distance"]).limit(most)
 
         def hits(search: Any) -> list[tuple[str, float]]:

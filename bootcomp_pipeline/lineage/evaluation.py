@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any
 
 import polars as pl
 
+from bootcomp_models.checkpoint import ENCODER, composer_sampling
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.hub import Model
 from bootcomp_models.keys import key_of, seed_of
 from bootcomp_models.prompts import outfit_prompt
+from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.corpus.accounts import require_corpus
 from bootcomp_pipeline.lineage import filtering
 from bootcomp_pipeline.lineage.garments import Garments, Scores
@@ -81,15 +85,20 @@ class People(Stage):
         super().__init__(weights)
         self.encoder, self.outfits = encoder, outfits
 
+    @cached_property
+    def sampling(self) -> ComposerSampling:
+        """The settings, under those that this encoder was trained with, or will be."""
+        if not ((folder := self.project.model_folder(self.encoder)) / ENCODER).exists():
+            return self.weights.composer_sampling()
+        return self.settings.composition.sampling.trained_as(composer_sampling(Model(str(folder), "trained_encoder")))
+
     def list_inputs(self) -> pl.DataFrame:
         weights = self.weights
         generator = {
             "backbone": weights.backbone(weights.generator),
             "generator": weights.identity(weights.generator, ["unet"]),
         }
-        recipe = self.recipe(
-            encoder=self.encoder, **generator, **weights.composer_sampling().outcome(), fit=self.settings.corpus.fit
-        )
+        recipe = self.recipe(encoder=self.encoder, **generator, **self.sampling.outcome(), fit=self.settings.corpus.fit)
         outfits = load_set(self.store, tables.OUTFITS, self.outfits).drop("key", "set").rename({"outfit": "input"})
         return outfits.with_columns(recipe=pl.lit(recipe), encoder=pl.lit(self.encoder))
 
@@ -103,7 +112,9 @@ def real_photos(weights: Weights, split: str = tables.TEST) -> list[str]:
 def report_key(people: People, scores: Scores, tau: str) -> str:
     weights, evaluation = people.weights, people.settings.evaluation
     judges = weights.judges(), evaluation.feature_size
-    judged = [column_key(column) for column in filtering.verdicts(scores, tau).select("references", "worst")]
+    verdicts = filtering.verdicts(scores, tau)
+    judged = [column_key(column) for column in verdicts.select("references", "worst")]
+    judged += filter(None, [filtering.single_garment_warning(verdicts.filter("kept"))])
     if people.inputs.is_empty():
         raise not_made("eval_set")
     made = people.inputs["recipe"][0], people.outfits

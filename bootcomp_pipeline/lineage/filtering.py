@@ -13,6 +13,7 @@ from bootcomp_pipeline.taus import Arm
 from bootcomp_pipeline.weights import Weights
 
 ASSET = "filtered_multi_garment_set"
+_NEARLY_ALL = 0.8
 
 
 def judge(by_segment: pl.DataFrame, tau: float) -> pl.DataFrame:
@@ -54,4 +55,15 @@ def kept_rows(weights: Weights, judged: pl.DataFrame, tau: str) -> pl.DataFrame:
         f"Tau {tau} keeps none of the {len(judged)} photos. "
         f"Their worst garments' distances ({weights.scorer_name}): {spread}.\n"
         "Choose a tau above the least with --tau or in bootcomp.toml; 1 keeps every photo."
+    )
+
+
+def single_garment_warning(kept: pl.DataFrame) -> str | None:
+    singles = int((kept["references"].list.len() == 1).sum())
+    if not singles or singles < _NEARLY_ALL * len(kept):
+        return None
+    return (
+        f"{singles} of the {len(kept)} kept outfits have only one garment, so the encoder will not learn to combine "
+        "several. A garment is used only if its category has product pairs and is found in the photo. Add pairs or "
+        "masks for more categories, or set models.decomposer to a checkpoint that knows them."
     )

@@ -8,6 +8,8 @@ import polars as pl
 from bootcomp_models import checkpoint
 from bootcomp_models.categories import LabelIds, label_ids
 from bootcomp_models.hub import Model
+from bootcomp_models.settings import DecomposerSampling
+from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.stage import Stage
 from bootcomp_pipeline.sources.schemes import SCHEMES
 from bootcomp_pipeline.store import tables
@@ -64,6 +66,12 @@ def decomposer_model(weights: Weights, key: str) -> Model:
     return weights.named("models.decomposer") or Model(str(weights.project.model_folder(key)), "decomposition_model")
 
 
+def decomposer_sampling(weights: Weights, key: str) -> DecomposerSampling:
+    """The settings, under those that this decomposer was trained with."""
+    own = checkpoint.decomposer_sampling(decomposer_model(weights, key))
+    return weights.project.settings.decomposition.sampling.trained_as(own)
+
+
 class Garments(Stage):
     asset = "decomposed_garments"
     table = tables.GARMENTS
@@ -86,11 +94,16 @@ class Garments(Stage):
 
     @cached_property
     def _is_asked(self) -> pl.Expr:
-        categories = checkpoint.decomposer_categories(decomposer_model(self.weights, self.decomposer))
+        categories = checkpoint.learnt_categories(
+            decomposer_model(self.weights, self.decomposer), checkpoint.DECOMPOSER
+        )
         return pl.col("category").is_in(categories)
 
     def list_inputs(self) -> pl.DataFrame:
-        sampling, backbone = self.weights.decomposer_sampling(), self.weights.backbone(self.weights.base)
+        sampling, backbone = (
+            decomposer_sampling(self.weights, self.decomposer),
+            self.weights.backbone(self.weights.base),
+        )
         recipe = self.recipe(
             decomposer=self.decomposer, backbone=backbone, **sampling.outcome(), seed=self.settings.seed
         )
@@ -98,6 +111,15 @@ class Garments(Stage):
         return asked.select("photo", "category", input="key").with_columns(
             recipe=pl.lit(recipe), decomposer=pl.lit(self.decomposer)
         )
+
+    def require_fitting_decomposer(self) -> None:
+        """A stale decomposer may draw, but not from pictures or latents of another kind than it learnt from."""
+        if self.settings.models.decomposer:
+            return
+        size, trained = self.settings.decomposition.sampling, recipes.look_up(self.store, self.decomposer)
+        now = {"height": size.height, "width": size.width, "backbone": self.weights.backbone(self.weights.base)}
+        if changes := ", ".join(recipes.differences(trained, now)):
+            raise not_made("decomposition_model", None, f"was trained for other settings ({changes})")
 
     def not_asked(self) -> dict[str, int]:
         """The number of segments in each category that the decomposer had no pairs of."""

@@ -13,7 +13,7 @@ import polars as pl
 
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline.store.store import frame, not_made
-from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, Table
+from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, Table
 from bootcomp_pipeline.weights import Weights
 
 JOB = ["recipe", "input"]
@@ -73,7 +73,9 @@ class Stage(ABC):
             if len(inputs) and (inputs["recipe"] == inputs["recipe"][0]).all():  # then the joins need one column only
                 stored, on = stored.filter(recipe=inputs["recipe"][0]), ["input"]
             rows = stored.join(inputs, on=on, how="semi")
-            self._snapshot = rows, inputs.join(rows, on=on, how="anti")
+            doubted = self.store.read(INCOMPLETE)
+            whole = rows.join(doubted, on=JOB, how="anti") if len(doubted) else rows
+            self._snapshot = rows, inputs.join(whole, on=on, how="anti")
         return self._snapshot
 
     def rows(self) -> pl.DataFrame:

@@ -108,6 +108,10 @@ def encoder_plan(weights: Weights, examples: pl.DataFrame, tau: str) -> Plan:
 
 def publish(project: Project, module: Path) -> None:
     """Make `module`, a `decomp` or `comp` folder, that part of the project's checkpoint."""
+    if (link := project.checkpoint / module.name).exists() and not link.is_symlink():
+        if link.samefile(module):
+            return
+        raise BootCompError(f"{link} is not the link that BootComp keeps there. Move it away, and run again.")
     inside = module.is_relative_to(project.root)  # then a relative link, so that the project can be moved
-    with written_aside(project.checkpoint / module.name) as aside:
+    with written_aside(link) as aside:
         aside.symlink_to(os.path.relpath(module, project.checkpoint) if inside else module)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from bootcomp_models.checkpoint import ENCODER
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline import preflight
 from bootcomp_pipeline.cluster.broker import busy_workers
@@ -17,7 +18,7 @@ from bootcomp_pipeline.project import BROKER, Project
 from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.weights import Weights
-from bootcomp_pipeline.workers.launching import ranks_here, training_machines, visible_gpus
+from bootcomp_pipeline.workers.launching import ranks_here, training_machines
 
 # docs/operations.md derives these.
 _STORED_BYTES_PER_PIXEL = 1.05  # a segment and its product view, as PNG
@@ -42,7 +43,8 @@ class _Checks:
         return " ".join(listing.summary for listing in self._listings)
 
     def models(self) -> str:
-        preflight.check(self._weights, GRAPH, self._listings)
+        if errors := dict.fromkeys(map(str, preflight.problems(self._weights, GRAPH, self._listings))):
+            raise BootCompError("\n\n".join(errors))
         ownership.require_own(self._weights, self._project.tau)
         return ", ".join(sorted({each["weights"] for each in self._weights.names.values()}))
 
@@ -50,11 +52,10 @@ class _Checks:
         with importing():
             import torch
 
+            from bootcomp_models.loading import pick_device
+        pick_device()
+
         ranks, (machines, _), settings = ranks_here(self._project), training_machines(), self._project.settings
-        if visible_gpus() and not torch.cuda.is_available():
-            raise BootCompError(
-                f"There are GPUs, but torch {torch.__version__} cannot use them. Check its CUDA build and the driver."
-            )
         if (
             smallest := min(each.training.batch_size for each in (settings.decomposition, settings.composition))
         ) < ranks * machines:
@@ -72,7 +73,10 @@ class _Checks:
 
     @cached_property
     def _weight_bytes(self) -> int:
-        return sum(path.stat().st_size for path in self._weights.base.files(["unet"]))
+        """Of the UNet that the encoder starts from, in float32. That of the base may not be needed."""
+        start = self._weights.named("models.encoder")
+        model, part = (start, ENCODER) if start else (self._weights.base, "unet")
+        return sum(path.stat().st_size * (1 + (".fp16" in path.name)) for path in model.files([part]))
 
     def disk(self) -> str:
         settings, survey = self._project.settings, Survey(self._project)
@@ -109,5 +113,7 @@ def check(project: Project) -> Iterator[tuple[str, bool, str]]:
         try:
             yield subject.__name__, True, subject()
         except BootCompError as error:
-            first = failures.setdefault(found := str(error).replace("\n", " "), subject.__name__)
-            yield subject.__name__, False, found if first == subject.__name__ else f"This needs the {first} first."
+            causes = [each.replace("\n", " ") for each in str(error).split("\n\n")]
+            first, *_ = (failures.setdefault(cause, subject.__name__) for cause in causes)
+            found = "\n".join(causes) if first == subject.__name__ else f"This needs the {first} first."
+            yield subject.__name__, False, found

@@ -88,7 +88,11 @@ def verify(project: Project) -> Findings:
     locations = Pictures(project).locations
     findings.checked["source files"] = len(locations)
     findings.problems += _source_problems(locations)
-    for folder in sorted((*project.data.glob("models/*/[!.]*"), *project.data.glob("training/*/step-*"))):
+    models, trainings = (findings.removal.own_folders(f"{name}/*") for name in ("models", "training"))
+    for folder in (
+        *(part for model in models for part in sorted(model.glob("*comp"))),
+        *(step for training in trainings for step in sorted(training.glob("step-*"))),
+    ):
         kind = "models and checkpoints" if (folder / checksums.NAME).exists() else "models with no checksums to compare"
         findings.checked[kind] = findings.checked.get(kind, 0) + 1
         if names := checksums.damaged_files(folder):

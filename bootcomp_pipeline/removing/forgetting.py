@@ -16,6 +16,7 @@ from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
 from bootcomp_pipeline.corpus.tombstones import alike
 from bootcomp_pipeline.inspecting.keys import find_key
 from bootcomp_pipeline.inspecting.trace import source_key
+from bootcomp_pipeline.own_files import foreign_files
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.removing.removal import Removal
 from bootcomp_pipeline.sources.locations import location_of
@@ -37,7 +38,7 @@ class Forgetting:
     def carry_out(self) -> None:
         store = self.removal.project.store
         store.write(tables.FORGOTTEN, frame(tables.FORGOTTEN, self.tombstones))
-        for events in (path for board in self.boards for path in board.glob("events.*")):
+        for events in (path for board in self.boards for path in board.glob("events.out.tfevents.*")):
             _strip_pictures(events)
         self.removal.carry_out()
 
@@ -60,8 +61,8 @@ def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
             if isinstance(read := examine(location_of(path), PICTURE), str):
                 raise BootCompError(f"Cannot read {path}: {read}.")
             signatures[key] = read.signature
-    elif found := find_key(store, subject, (tables.PHOTOS, tables.FORGOTTEN)):
-        signatures.setdefault(key := found[1]["key"], found[1].get("signature", b""))
+    elif found := find_key(store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.FORGOTTEN)):
+        signatures.setdefault(key := found[1].get("product", found[1]["key"]), found[1].get("signature", b""))
     else:
         raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
     return key
@@ -73,11 +74,17 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     signatures = dict(prints.rows())
     keys = {_key_of(store, subject, signatures): subject for subject in subjects}
     current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
-    known, spared = current | {*store.read(tables.SEGMENTS, ["photo"])["photo"], *earlier["key"]}, dict(earlier.rows())
+    products = {*store.read(tables.LISTED_PAIRS, ["product"])["product"]}
+    known, spared = (
+        current | products | {*store.read(tables.SEGMENTS, ["photo"])["photo"], *earlier["key"]},
+        dict(earlier.rows()),
+    )
     photos = set[str]()
     for (key, subject), near in zip(keys.items(), alike(signatures, [signatures[key] for key in keys]), strict=True):
         if key in current:
             spared.setdefault(key, (near & current) - {key})
+        elif key in products:  # like a photo of a person, it is that photo; like another product, it is not
+            spared.setdefault(key, (near & products) - {key} | (near & current if len(near & current) > 1 else set()))
         elif key not in spared:  # the file may be a copy, from outside the sources, of one photo
             if len(near & current) > 1:
                 listed = ", ".join(sorted(near & current))
@@ -102,26 +109,33 @@ def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
 
     photo, made_from = pl.col("photo"), pl.col("input")
     doom(tables.PHOTOS, pl.col("key"), photos)
-    doom(tables.LISTED_PAIRS, photo, photos)
-    doom(tables.PAIRS, photo, photos)
+    doom(tables.SPLITS, pl.col("key"), photos)
+    for table in (tables.LISTED_PAIRS, tables.PAIRS):
+        removal.add_rows(table, store.read(table).filter(photo.is_in(photos) | pl.col("product").is_in(photos)))
+    doom(tables.PRODUCTS, made_from, photos)
+    doom(tables.CLASSIFICATIONS, made_from, photos)
     pictures = photos | doom(tables.SEGMENTS, photo, photos) | doom(tables.GARMENTS, photo, photos)
     doom(tables.SCORES, photo, photos)
     doom(tables.CAPTIONS, made_from, photos)
     doom(tables.OUTCOMES, made_from.str.head(32), pictures)
-    outfits = store.read(tables.OUTFITS).filter(pl.col("references").list.eval(pl.element().is_in(pictures)).list.any())
+    refers_to_it = pl.col("references").list.eval(pl.element().is_in(pictures)).list.any()
+    outfits = store.read(tables.OUTFITS).filter(refers_to_it)
     pictures |= doom(tables.PEOPLE, made_from, {*outfits["outfit"]})
 
     captions = store.read(tables.CAPTIONS)
     others = {*captions.filter(~made_from.is_in(photos))["caption"]}
     removal.add_encodings("picture", pictures)
     removal.add_encodings("prompt", {*captions.filter(made_from.is_in(photos))["caption"]} - others)
-    reports = (project.data / "reports").glob("*/*.json")
-    removal.add_paths(
-        "reports", (path.parent for path in reports if pictures & {*loads(path.read_bytes())["pictures"]})
-    )
+    for folder in removal.own_folders("reports/*"):
+        foreign = foreign_files(project.data, folder)
+        own = [path for path in folder.iterdir() if path.is_file() and path not in foreign]
+        if any(pictures & {*loads(path.read_bytes())["pictures"]} for path in own if path.suffix == ".json"):
+            removal.add_paths("files of reports" if foreign else "reports", own if foreign else [folder])
 
     # The sets keep their rows, which are only keys, so that what a model learnt from can still be listed.
-    rows = store.read(tables.TRAINING_SETS, ["key", "set", "photo"]).filter(photo.is_in(photos))
+    rows = store.read(tables.TRAINING_SETS).filter(
+        photo.is_in(photos) | pl.col("target").is_in(pictures) | refers_to_it
+    )
     previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
     models = (
         store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]})).sort("part", "key").to_dicts()

@@ -5,13 +5,16 @@ from contextlib import suppress
 
 import polars as pl
 
+from bootcomp_models.atomic import PARTIAL
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.lineage.chances import every_attempt
 from bootcomp_pipeline.lineage.graph import GRAPH
+from bootcomp_pipeline.lineage.stage import JOB
 from bootcomp_pipeline.lineage.survey import Survey
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.removing.removal import Removal
 from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import NotMade
 
 
 def _keys_in_use(project: Project, survey: Survey, taus: Collection[str]) -> set[str]:
@@ -42,8 +45,18 @@ def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
         removal.add_rows(table, rows.filter(~stays))
         return rows.filter(stays)
 
-    garments = doom(tables.GARMENTS, every_attempt(scores)["key"], held)
-    doom(tables.SEGMENTS, scores.garments.segments.rows()["key"], garments["input"], held)
+    try:
+        current = every_attempt(scores)["key"]
+    except NotMade:  # with no decomposer, nothing has superseded a garment
+        current = store.read(tables.GARMENTS, ["key"])["key"]
+    garments = doom(tables.GARMENTS, current, held)
+    # A stage takes an input with any rows for done, so a photo's segments all stay or all go.
+    segments = store.read(tables.SEGMENTS, ["key", *JOB])
+    needed = pl.concat([scores.garments.segments.rows()["key"], garments["input"], held])
+    doom(
+        tables.SEGMENTS,
+        segments.join(segments.filter(pl.col("key").is_in(needed.implode())), on=JOB, how="semi")["key"],
+    )
     doom(tables.SCORES, garments["key"], by="input")
     doom(tables.CAPTIONS, store.read(tables.PHOTOS, ["key"])["key"], by="input")
     doom(tables.PEOPLE, pl.Series([*in_use]), by="encoder")
@@ -53,7 +66,7 @@ def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
     removal.add_paths("models", (project.model_folder(key) for _, key in unused))
     removal.add_paths("unfinished trainings", (project.progress_folder(key) for _, key in unused))
     removal.add_paths("TensorBoard logs", (project.tensorboard_folder(part, key) for part, key in unused))
-    removal.add_paths("reports", (path for path in (project.data / "reports").glob("*") if path.name not in in_use))
-    partial = (path for depth in range(4) for path in project.data.glob(f"{'*/' * depth}.partial-*"))
-    removal.add_paths("leftovers of killed runs", (*partial, *project.data.glob("tasks/*")))
+    removal.add_paths("reports", (path for path in removal.own_folders("reports/*") if path.name not in in_use))
+    partial = (path for depth in range(5) for path in project.data.glob(f"{'*/' * depth}{PARTIAL}"))
+    removal.add_paths("leftovers of killed runs", (*partial, *removal.own_folders("tasks/*")))
     return removal

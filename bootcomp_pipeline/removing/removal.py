@@ -1,5 +1,6 @@
 """A list of rows and files to delete, and their deletion from the disk."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ import polars as pl
 
 from bootcomp_models.atomic import remove
 from bootcomp_models.training.encoding_files import encoding_file
+from bootcomp_pipeline.own_files import foreign_files, is_own_folder
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 
@@ -21,16 +23,31 @@ class Removal:
     project: Project
     rows: dict[str, set[str]] = field(default_factory=dict)  # keys, by table
     paths: dict[str, list[Path]] = field(default_factory=dict)  # by what they are
+    spared: list[Path] = field(default_factory=list)  # the user's files, each of which keeps a folder of ours
 
     def add_rows(self, table: tables.Table, rows: pl.DataFrame) -> set[str]:
         self.rows[str(table.name)] = keys = {*rows["key"]}
         return keys
 
     def add_paths(self, what: str, paths: Iterable[Path]) -> None:
-        self.paths.setdefault(what, []).extend(path for path in paths if path.exists())
+        """A folder goes whole or not at all, since half a model or report would pass for a whole one."""
+        for path in filter(os.path.lexists, paths):
+            if foreign := foreign_files(self.project.data, path):
+                self.spared.append(foreign[0])
+            else:
+                self.paths.setdefault(what, []).append(path)
+
+    def own_folders(self, pattern: str) -> list[Path]:
+        """Those that BootComp made, of what a glob finds in `data/`."""
+        data = self.project.data
+        return sorted(path for path in data.glob(pattern) if is_own_folder(path.relative_to(data).as_posix()))
+
+    def describe_spared(self) -> Iterator[str]:
+        for path in self.spared:
+            yield f"BootComp did not write {path}, so the folder that holds it is kept. Move it out to free that."
 
     def add_encodings(self, kind: str, keys: Iterable[str]) -> None:
-        folders = list(self.project.encodings.glob("*"))
+        folders = list(self.project.encodings.glob("[0-9a-f]" * 32))
         self.add_paths("cached encodings", (encoding_file(folder, kind, key) for key in keys for folder in folders))
 
     def __bool__(self) -> bool:

@@ -52,6 +52,7 @@ def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFra
         "preset": settings.preset,
         "tau": Arm.of(tau).tau,
         "partition": tau,
+        "warnings": [*filter(None, [filtering.single_garment_warning(judged.filter("kept"))])],
         "filter": {
             "scorer": weights.scorer_name,
             "photos": len(judged),
@@ -70,7 +71,7 @@ def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFra
             "empty_slots": [slot for slot, names in settings.evaluation.slots.items() if not {*names} & {*categories}],
         },
         "models": {"decomposer": garments.decomposer, "encoder": people.encoder, "generator": weights.generator.name},
-        "sampling": asdict(weights.composer_sampling()),
+        "sampling": asdict(people.sampling),
     }
 
 

@@ -24,7 +24,7 @@ from bootcomp_models.pixels import to_tensor
 from bootcomp_models.world.cast import Garment
 from bootcomp_models.world.drawing import draw_product
 from bootcomp_models.world.likeness import Look, look_of, picks_out, product_look
-from bootcomp_pipeline.lineage.garments import Garments
+from bootcomp_pipeline.lineage.garments import Garments, decomposer_sampling
 from bootcomp_pipeline.pictures import Pictures
 from bootcomp_pipeline.sources.world import truth_of
 from bootcomp_pipeline.store import tables
@@ -55,7 +55,7 @@ def _product_views(weights: Weights, photos: pl.DataFrame, like: Backbone) -> di
 
     A garment that the parser missed, or that the decomposer was not asked for, counts as a miss for both.
     """
-    project, sampling = weights.project, weights.decomposer_sampling()
+    project, sampling = weights.project, decomposer_sampling(weights, Garments(weights).decomposer)
     pictures, size = Pictures(project), (sampling.height, sampling.width)
     backbone = Backbone.load(weights.base, weights.vae, like.device, like.dtype)
     untrained = Decomposer(backbone, backbone.network(), sampling)

@@ -1,11 +1,12 @@
 """A retailer's own catalogue: a row for each photo, or for each garment in it. Paths are relative to the file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
-from bootcomp_pipeline.sources.catalogue_files import SUFFIXES, NotACatalogue, Row, read_rows
-from bootcomp_pipeline.sources.folders import Folder
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.sources.catalogue_files import Row, may_be_a_table, pictures_named_in, read_rows
+from bootcomp_pipeline.sources.folders import Folder, folded
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Rejection, Role, split_named
 from bootcomp_pipeline.sources.locations import location_of
 
@@ -14,27 +15,27 @@ NAME = "a catalogue"
 _ROLES: dict[str, Role] = {"person": "photo", "garment": "product", "mask": "labels"}
 
 
-def _catalogues(folder: Folder) -> Iterator[tuple[Path, list[Row]]]:
-    for name in folder.files:
-        if name.lower().endswith(SUFFIXES) and not name.startswith("."):
-            try:
-                yield folder.path / name, read_rows(folder.path / name)
-            except NotACatalogue:
-                continue
+def rows_if_catalogue(folder: Folder, name: str, pictures: Container[str]) -> list[Row] | None:
+    """A table that names any of a source's pictures is a catalogue. `pictures` has their names, folded.
 
-
-def recognises(folder: Folder) -> bool:
-    return any(_catalogues(folder))
-
-
-def read(folder: Folder) -> Iterator[Item]:
-    for path, rows in _catalogues(folder):
-        yield from _items(path, rows, folder)
-
-
-def read_file(path: Path) -> Iterator[Item]:
-    yield Found(location_of(path))
-    yield from _items(path, read_rows(path), Folder(path.parent))
+    One that cannot be read stops everything, since without it products and test photos would be trained on.
+    """
+    path = folder.path / name
+    if name.startswith((".", "~$")) or not may_be_a_table(path):
+        return None
+    try:
+        rows = read_rows(path)
+        if any(folder.resolve(row.cells["person"]) for row in rows if "person" in row.cells):
+            return rows
+        cause = f"{path} has a 'person' column, but no path in it leads from that file to a photo."
+    except BootCompError as error:
+        cause = str(error)
+    if named := sorted(each for each in pictures_named_in(path) if folded(each) in pictures):
+        raise BootCompError(
+            f"{cause}\nIt names pictures of the source, such as {named[0]}, so it is taken for a catalogue. "
+            "Correct it or, if it is none, move it out of the source."
+        )
+    return None
 
 
 def _why_missing(typed: str) -> str:
@@ -43,7 +44,7 @@ def _why_missing(typed: str) -> str:
     return "does not exist"
 
 
-def _items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
+def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
     for row in rows:
         place = f"{location_of(path)}, {row.place}"
         typed = {column: row.cells[column] for column in _ROLES if column in row.cells}

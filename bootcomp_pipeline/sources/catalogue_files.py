@@ -1,9 +1,11 @@
-"""Reads a catalogue's rows from CSV, Parquet or JSON Lines, as people and spreadsheets save them."""
+"""Reads a catalogue's rows from CSV, a workbook, Parquet or JSON, as people and spreadsheets save them."""
 
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -11,18 +13,17 @@ from pathlib import Path
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import SUFFIXES as PICTURES
+from bootcomp_pipeline.sources.listing import split_named
 from bootcomp_pipeline.text_files import read_text
 
 COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
-SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", *_WORKBOOKS)
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_PICTURE_SUFFIXES = tuple(PICTURES)
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
-
-
-class NotACatalogue(BootCompError):
-    """The file has no person column."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def _check_headings(path: Path, headings: Iterable[object]) -> None:
     names = [_heading(heading) for heading in headings]
     if "person" not in names:
         shown = ", ".join(name[:30] for name in names[:8]) or "none"
-        raise NotACatalogue(f"{path} has no 'person' column. Its columns are: {shown}. Known: {', '.join(COLUMNS)}.")
+        raise BootCompError(f"{path} has no 'person' column. Its columns are: {shown}. Known: {', '.join(COLUMNS)}.")
     for column in COLUMNS:
         if names.count(column) > 1:
             raise BootCompError(f"{path} has two '{column}' columns. Remove or rename one.")
@@ -62,6 +63,12 @@ def _row(place: str, pairs: Iterable[tuple[object, object]], problem: str | None
     return Row(place, cells, problem)
 
 
+def _likeness(cells: Iterable[object]) -> tuple[bool, int, bool]:
+    """To a header."""
+    names = {*map(_heading, cells)}
+    return "person" in names, len(names & {*COLUMNS}), len(names) > 1
+
+
 def _csv(path: Path) -> Iterator[Row]:
     text = read_text(path)
     lines = list(islice(io.StringIO(text), _TITLE_LINES))
@@ -69,12 +76,8 @@ def _csv(path: Path) -> Iterator[Row]:
     def headings(number: int, separator: str) -> list[str]:
         return next(csv.reader([lines[number][:65536]], delimiter=separator, skipinitialspace=True), [])
 
-    def likeness(choice: tuple[int, str]) -> tuple[bool, int]:
-        names = {*map(_heading, headings(*choice))}
-        return "person" in names, len(names & {*COLUMNS})
-
     choices = [(number, separator) for number in range(len(lines)) for separator in _SEPARATORS]
-    start, separator = max(choices, key=likeness, default=(0, ","))
+    start, separator = max(choices, key=lambda choice: _likeness(headings(*choice)), default=(0, ","))
     header = headings(start, separator) if lines else []
     _check_headings(path, header)
     reader = csv.reader(islice(io.StringIO(text), start + 1, None), delimiter=separator, skipinitialspace=True)
@@ -107,7 +110,7 @@ def _json_lines(path: Path) -> Iterator[Row]:
             except ValueError, AttributeError:
                 rows.append(Row(f"line {number}", {}, "it is not a JSON object on one line"))
     if rows and not headings:
-        raise NotACatalogue(f"{path} is not JSON Lines, which has one JSON object on each line.")
+        raise BootCompError(f"{path} is not JSON Lines, which has one JSON object on each line.")
     _check_headings(path, headings)
     yield from rows
 
@@ -115,17 +118,110 @@ def _json_lines(path: Path) -> Iterator[Row]:
 def _parquet(path: Path) -> Iterator[Row]:
     import pyarrow.parquet as parquet
 
-    file = parquet.ParquetFile(path)
+    file = parquet.ParquetFile(io.BytesIO(path.read_bytes()))
     _check_headings(path, names := file.schema_arrow.names)
     batches = file.iter_batches(columns=[name for name in names if _heading(name) in COLUMNS])
     for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
         yield _row(f"row {number}", record.items())
 
 
+def _records(path: Path) -> list[dict[str, object]]:
+    """Those of a JSON file that is a list of objects. Any other JSON is no table."""
+    content = json.loads(read_text(path))
+    return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+
+
+def _json(path: Path) -> Iterator[Row]:
+    records = _records(path)
+    _check_headings(path, {_heading(name): None for record in records for name in record})
+    for number, record in enumerate(records, start=1):
+        yield _row(f"object {number}", record.items())
+
+
+def _sheets(path: Path) -> dict[str, list[tuple[str | None, ...]]]:
+    """Each sheet's cells as text, from its first row."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        return {
+            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars().rows()
+            for name in book.sheet_names
+        }
+    except fastexcel.FastExcelError as error:
+        raise ValueError(str(error).partition("\n")[0]) from None
+
+
+def _workbook(path: Path) -> Iterator[Row]:
+    """Every sheet that has a `person` column or names pictures. A sheet called test or train is that split."""
+    tables = {}
+    for name, rows in _sheets(path).items():
+        start = max(range(min(len(rows), _TITLE_LINES)), key=lambda n: _likeness(rows[n]), default=0)
+        if rows and (_likeness(rows[start])[0] or any(_picture_names(cell for row in rows for cell in row))):
+            tables[name] = start, rows
+    if not tables:
+        _check_headings(path, ())
+    for name, (start, rows) in tables.items():
+        _check_headings(path, filter(None, header := rows[start]))
+        for number, cells in enumerate(rows[start + 1 :], start=start + 2):
+            if cells != header:
+                row = _row(f"sheet {name}, row {number}", zip(header, cells, strict=True))
+                if row.cells and split_named(name):
+                    row.cells.setdefault("split", name)
+                yield row
+
+
 def read_rows(path: Path) -> list[Row]:
     """The rows that are not empty."""
-    reader = {".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines}.get(path.suffix.lower(), _csv)
+    readers = {".parquet": _parquet, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
+    reader = (readers | dict.fromkeys(_WORKBOOKS, _workbook)).get(path.suffix.lower(), _csv)
     try:
         return [row for row in reader(path) if row.cells or row.problem]
-    except (csv.Error, OSError, ValueError) as error:
+    except (csv.Error, OSError, ValueError, RecursionError) as error:
         raise BootCompError(f"Cannot read the catalogue {path}: {error}.") from None
+
+
+def _picture_names(cells: Iterable[object]) -> Iterator[str]:
+    """The last step of each path or address of a picture."""
+    for cell in cells:
+        if isinstance(cell, list | dict):
+            yield from _picture_names(cell.values() if isinstance(cell, dict) else cell)
+        elif isinstance(cell, str) and "." in cell:
+            for part in re.split(r"[,;|\t\n\"]", cell):
+                for text in (part.strip(), *part.split()[:1]):  # a list may part its columns with spaces
+                    name = re.split(r"[/\\]", text.partition("?")[0])[-1]
+                    if name.lower().endswith(_PICTURE_SUFFIXES):
+                        yield name
+
+
+def pictures_named_in(path: Path) -> set[str]:
+    """The names of the pictures in any of a table's cells, whatever its headings. Empty, if it cannot be opened."""
+    suffix, cells = path.suffix.lower(), list[object]()
+    with suppress(BootCompError, OSError, ValueError, RecursionError):
+        if suffix in _WORKBOOKS:
+            cells = [cell for rows in _sheets(path).values() for row in rows for cell in row]
+        elif suffix == ".parquet":
+            import pyarrow.parquet as parquet
+
+            table = parquet.read_table(io.BytesIO(path.read_bytes()))
+            cells = [column.to_pylist() for column in table.columns if "string" in str(column.type)]
+        elif suffix == ".json":
+            cells = [_records(path)]
+        else:
+            cells = [path.read_bytes().decode("ascii", "replace")]  # enough for most names, in any encoding
+            cells.append(read_text(path))
+    return {*_picture_names(cells)}
+
+
+def may_be_a_table(path: Path) -> bool:
+    """A quick look, since a source may have a caption or a note beside each photo, or gigabytes of annotations."""
+    if (suffix := path.suffix.lower()) not in (".txt", ".json"):
+        return suffix in SUFFIXES
+    try:
+        with path.open("rb") as file:
+            start = file.read(2**20).replace(b"\0", b"").lower()
+    except OSError:
+        return False
+    if suffix == ".json" and not start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"["):
+        return False
+    return any(each.encode() in start for each in _PICTURE_SUFFIXES)

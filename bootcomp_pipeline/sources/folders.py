@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from bootcomp_models.images import SUFFIXES
+from bootcomp_pipeline.own_files import is_own_file, is_own_folder
 from bootcomp_pipeline.sources.locations import location_of
 
-_PROJECT_FILE, _PROJECT_OUTPUT = "bootcomp.toml", ("data", "dagster_home")
+_PROJECT_FILE = "bootcomp.toml"
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -31,16 +32,32 @@ class Folder:
         try:
             with os.scandir(self.path) as entries:
                 for entry in sorted(entries, key=lambda each: each.name):
-                    if entry.is_dir():
+                    # The entry's own test raises for a link that points at itself.
+                    if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
                         if not (entry.is_symlink() and self._leads_back(Path(entry.path))):
                             folders[entry.name] = Folder(self.path / entry.name, self)
-                    elif entry.is_file() or entry.is_symlink():  # a broken link is reported; a pipe would hang
+                    elif entry.is_symlink() or entry.is_file():  # a broken link is reported; a pipe would hang
                         files.append(entry.name)
         except OSError as error:
             self.error = error.strerror
         if _PROJECT_FILE in files:  # a project inside its source must not read its own output
-            folders = {name: folder for name, folder in folders.items() if name not in _PROJECT_OUTPUT}
+            folders.pop("dagster_home", None)
+        if (inside := self._inside_data) is not None:
+            files = [name for name in files if not is_own_file(inside + name)]
+            folders = {name: folder for name, folder in folders.items() if not is_own_folder(inside + name)}
         return files, folders
+
+    @cached_property
+    def _inside_data(self) -> str | None:
+        """Its path in a project's `data/`, with a final slash, if that is where it lies."""
+        if self.path.name == "data" and os.path.isfile(self.path.with_name(_PROJECT_FILE)):  # noqa: PTH113
+            return ""
+        above = self._parent._inside_data if self._parent else None
+        return None if above is None else f"{above}{self.path.name}/"
+
+    @property
+    def is_project(self) -> bool:
+        return _PROJECT_FILE in self.files
 
     def _leads_back(self, link: Path) -> bool:
         return self.path.resolve().is_relative_to(link.resolve()) or bool(
@@ -63,12 +80,12 @@ class Folder:
     def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
         for name in (*self.files, *self._contents[1]):
-            spellings.setdefault(_folded(name), []).append(name)
+            spellings.setdefault(folded(name), []).append(name)
         return spellings
 
     def _spelled(self, name: str) -> str | None:
         """The name as it is on disk. Two that differ only in case must be typed exactly."""
-        matches = self._spellings.get(_folded(name), [])
+        matches = self._spellings.get(folded(name), [])
         return name if name in matches else matches[0] if len(matches) == 1 else None
 
     def folder(self, *names: str) -> Folder | None:

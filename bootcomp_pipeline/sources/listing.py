@@ -1,10 +1,19 @@
 """What a layout reports."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from bootcomp_models.prompts import well_formed
+
 Role = Literal["photo", "product", "labels", "other"]
+
+
+def _make_storable(item: object, *fields: str) -> None:
+    """File names and JSON may hold lone surrogates, which the tables cannot."""
+    for name in fields:
+        if (text := getattr(item, name)) and not text.isascii():
+            object.__setattr__(item, name, well_formed(text))
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +29,22 @@ class Entry:
     split: str | None = None
     group: str | None = None  # photos of one group share a split
 
+    def __post_init__(self) -> None:
+        _make_storable(self, "category", "caption", "group")
+
+    def without_product(self) -> Entry:
+        """It still shares a split with the product's other photos."""
+        return replace(self, product=None, group=self.group or f"product/{self.product}")
+
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
     location: str
     role: Role
     reason: str
+
+    def __post_init__(self) -> None:
+        _make_storable(self, "location", "reason")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +64,16 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
+    outputs: set[str] = field(default_factory=set)  # of those, the ones that BootComp wrote
 
     @property
     def summary(self) -> str:
         photos = len({entry.photo for entry in self.entries})
         pairs = sum(entry.product is not None for entry in self.entries)
         problems = f", {len(self.rejections)} rejected" if self.rejections else ""
-        return f"{self.path}: {' and '.join(self.layouts)}, {photos} photos, {pairs} pairs{problems}."
+        tested = len({entry.photo for entry in self.entries if entry.split == "test"})
+        of_which = f" ({tested} for testing only)" if tested else ""
+        return f"{self.path}: {' and '.join(self.layouts)}, {photos} photos{of_which}, {pairs} pairs{problems}."
 
 
 def split_named(word: str) -> str | None:

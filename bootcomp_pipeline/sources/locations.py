@@ -20,9 +20,14 @@ def location_of(path: Path | str, member: TarInfo | None = None) -> str:
     return text if text.isascii() else text.translate(_STORABLE)
 
 
+def path_text(location: str) -> str:
+    """The reverse of `location_of`."""
+    return location if location.isascii() else location.translate(_ORIGINAL)
+
+
 def _parts(location: str) -> tuple[str, int, int]:
     """The file, where to start, and how much to read (-1 for all)."""
-    text = location if location.isascii() else location.translate(_ORIGINAL)
+    text = path_text(location)
     member = "#" in text and _MEMBER.fullmatch(text)
     return (member[1], int(member[2]), int(member[3])) if member else (text, 0, -1)
 

@@ -3,6 +3,7 @@
 Each view is paired with another view of its object, which stands where a product photo would.
 """
 
+import os
 from collections.abc import Iterator
 from random import Random
 
@@ -27,6 +28,6 @@ def read(folder: Folder) -> Iterator[Item]:
             yield Rejection(photos.location(name), "photo", "no picture in masks/ has its name")
     # A shuffled ring, since neighbouring frames of a video differ too little to teach a new view.
     category, name = folder.parent.path.name, folder.path.name
-    ring = Random(name).sample([*views], len(views))
+    ring = Random(os.fsencode(name)).sample([*views], len(views))
     for photo, other in zip(ring, [*ring[1:], *ring[:1]], strict=True):
         yield Entry(photo, other if other != photo else None, category, views[photo], group=f"{category}/{name}")

@@ -1,8 +1,10 @@
 """Recognises a source's layout and lists it. A known layout is found at any depth, so a parent folder will do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.images import opened
@@ -14,17 +16,21 @@ from bootcomp_pipeline.sources import (
     dresscode,
     laion,
     object_views,
+    outputs,
     viton_hd,
 )
-from bootcomp_pipeline.sources.folders import Folder
-from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection, split_named
-from bootcomp_pipeline.sources.locations import location_of
+from bootcomp_pipeline.sources.catalogue_files import Row
+from bootcomp_pipeline.sources.folders import Folder, folded
+from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection
+from bootcomp_pipeline.sources.locations import location_of, path_text
+from bootcomp_pipeline.sources.split_names import SplitNames, firmest
 
-_LAYOUTS = (viton_hd, dresscode, deepfashion_inshop, catalogue, deepfashion_multimodal, laion, object_views)
+_CORPORA = (viton_hd, dresscode, deepfashion_inshop)
+_LOOSER_LAYOUTS = (deepfashion_multimodal, laion, object_views)  # a catalogue beside their folders says more
 _PLAIN = "a folder of photos"
 _ACCEPTED = (
     "Accepted: VITON-HD, DressCode, DeepFashion (In-shop, MultiModal), LAION-Fashion tar shards, folders of photos, "
-    "masked views of objects, and catalogues (CSV, Parquet, JSON Lines) with a 'person' column."
+    "masked views of objects, and catalogues (CSV, Excel, Parquet, JSON) with a 'person' column."
 )
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # thumbnails and rubbish, as are hidden folders
 
@@ -37,30 +43,93 @@ def _is_picture(path: Path) -> bool:
         return False
 
 
-def _folder_items(folder: Folder, split: str | None) -> Iterator[tuple[str, Item]]:
-    if layout := next((layout for layout in _LAYOUTS if layout.recognises(folder)), None):
-        yield from ((layout.NAME, item) for item in layout.read(folder))
-        return
-    unnamed = sorted(name for name in {*folder.files} - {*folder.pictures} if not name.startswith("."))
-    for name in (*folder.pictures, *(name for name in unnamed if _is_picture(folder.path / name))):
-        yield _PLAIN, Entry(folder.location(name), split=split)
-    for inner in folder.folders:
-        if not inner.path.name.startswith(".") and inner.path.name not in _SYSTEM_FOLDERS:
-            yield from _folder_items(inner, split or _folder_split(inner))
+def _layout_of(folder: Folder, layouts: Sequence[ModuleType]) -> ModuleType | None:
+    return next((layout for layout in layouts if layout.recognises(folder)), None)
 
 
-def _folder_split(folder: Folder) -> str | None:
-    """A folder named gallery or test is a split only beside one named train."""
-    has_train = folder.parent.folder("train", "training")
-    return split_named(folder.path.name) if has_train else None
+def _folder_of(location: str) -> str:
+    return path_text(location).rpartition("/")[0]
 
 
-def read_source(path: Path) -> Listing:
-    """Raises if the source is missing or lists no photo, since an empty mount point must not empty the corpus."""
-    listing = Listing(path)
+class _Reader:
+    def __init__(self, names: SplitNames, *, with_outputs: bool = False) -> None:
+        self._names, self._with_outputs = names, with_outputs
+        self.outputs = set[str]()
+
+    def _placed(self, layout: str, items: Iterable[Item], split: str | None = None) -> Iterator[tuple[str, Item]]:
+        """A photo that is given no split takes that of its catalogue's name, or of its folders' names."""
+        for item in items:
+            if isinstance(item, Entry) and not item.split:
+                own = self._names.of_folder(_folder_of(item.photo), is_plain=layout == _PLAIN)
+                item = replace(item, split=placed) if (placed := firmest(split, own)) else item
+            yield layout, item
+
+    def catalogue(self, path: Path, rows: list[Row], folder: Folder) -> Iterator[tuple[str, Item]]:
+        return self._placed(catalogue.NAME, catalogue.items(path, rows, folder), self._names.of_catalogue(path))
+
+    def _visible(self, folder: Folder) -> Iterator[Folder]:
+        if not self._with_outputs and outputs.is_output_folder(folder):
+            self.outputs.update(each.location(name) for each in folder.walk() for name in each.files)
+            return
+        yield folder
+        for inner in folder.folders:
+            if not inner.path.name.startswith(".") and inner.path.name not in _SYSTEM_FOLDERS:
+                yield from self._visible(inner)
+
+    def _plain(self, folder: Folder) -> Iterator[Item]:
+        unnamed = sorted(name for name in {*folder.files} - {*folder.pictures} if not name.startswith("."))
+        for name in (*folder.pictures, *(name for name in unnamed if _is_picture(folder.path / name))):
+            if not self._with_outputs and outputs.is_output(folder, name):
+                self.outputs.add(folder.location(name))
+            else:
+                yield Entry(folder.location(name))
+
+    def folder(self, root: Folder) -> list[tuple[str, Item]]:
+        """Its catalogues, and then the layouts and plain photos of the folders that no catalogue describes."""
+        folders, items = [*self._visible(root)], list[tuple[str, Item]]()
+        layouts: dict[Path, ModuleType | None] = {}  # of each folder, or of the one above it that has a layout
+        for folder in folders:
+            above = layouts.get(folder.path.parent)
+            layouts[folder.path] = above or _layout_of(folder, (*_CORPORA, *_LOOSER_LAYOUTS))
+
+        everything = {folded(name) for folder in folders for name in folder.pictures}
+        loose = {folded(name) for folder in folders if not layouts[folder.path] for name in folder.pictures}
+        described = set[Path]()  # the folders that hold a catalogue, and those below them
+        for folder in folders:
+            for name in sorted({*folder.files} - {*folder.pictures}):
+                # The corpora's own lists and annotations are .txt files.
+                pictures = loose if name.lower().endswith(".txt") else everything
+                if rows := catalogue.rows_if_catalogue(folder, name, pictures):
+                    items += self.catalogue(folder.path / name, rows, folder)
+                    described.add(folder.path)
+            if folder.path.parent in described:
+                described.add(folder.path)
+        named = {_folder_of(item.location) for _, item in items if isinstance(item, Found)}
+
+        for folder in folders:
+            layout, is_described = layouts[folder.path], folder.path in described
+            if not layout:
+                if not is_described and str(folder.path) not in named:
+                    items += self._placed(_PLAIN, self._plain(folder))
+            elif not layouts.get(folder.path.parent) and (
+                folder.path.parent not in described if layout in _CORPORA else not is_described
+            ):
+                items += self._placed(layout.NAME, layout.read(folder))
+        return items
+
+
+def read_source(path: Path, *, is_alone: bool = True, project: Path | None = None) -> Listing:
+    """Raises if the source is missing or lists no photo, since an empty mount point must not empty the corpus.
+
+    `is_alone` says that the project has no other source.
+    """
+    listing, names = Listing(path), SplitNames(path, is_alone=is_alone, project=project)
+    reader = _Reader(names)
     if path.is_dir():
         root = Folder(path)
-        items = list(_folder_items(root, None))
+        items, listing.outputs = reader.folder(root), reader.outputs
+        if listing.outputs and not items and not any(folder.is_project for folder in root.walk()):
+            items, listing.outputs = _Reader(names, with_outputs=True).folder(root), set()  # it was added on purpose
         for folder in root.walk():
             listing.files.update(map(folder.location, folder.files))
             if folder.error:
@@ -69,10 +138,12 @@ def read_source(path: Path) -> Listing:
         raise BootCompError(
             f"The source {path} does not exist. Mount its disk or correct the path; nothing was changed."
         )
-    elif path.suffix.lower() in (*catalogue_files.SUFFIXES, ".txt"):
-        items = [(catalogue.NAME, item) for item in catalogue.read_file(path)]
+    elif path.suffix.lower() in catalogue_files.SUFFIXES:
+        listing.files.add(location_of(path))
+        items = [*reader.catalogue(path, catalogue_files.read_rows(path), Folder(path.parent))]
     else:
         raise BootCompError(f"The source {path} is neither a folder nor a catalogue.\n{_ACCEPTED}")
+
     for layout, item in items:
         if isinstance(item, Found):
             listing.files.add(item.location)

@@ -1,7 +1,8 @@
 """Validated, locked access to the tables. Each write is one LanceDB commit, so it is whole or absent."""
 
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import chain, islice
@@ -12,7 +13,7 @@ import lancedb
 import polars as pl
 from filelock import FileLock, Timeout
 from lancedb.expr import Expr, col
-from lancedb.index import IvfSq
+from lancedb.index import BTree, IvfSq
 from pyarrow import RecordBatchReader
 
 from bootcomp_models.errors import BootCompError
@@ -23,6 +24,12 @@ _FLAT_SEARCH_ROWS = 20_000
 # Without this, a machine that dies soon after a commit leaves an empty manifest, and the table no longer opens.
 # LanceDB does not pass it on from the connection.
 _DURABLY = {"local_fsync": "true"}
+
+# Each commit adds a fragment, and a manifest that lists every fragment. So small ones are merged now and then.
+_VERSIONS_BETWEEN_COMPACTIONS = 10
+_ROWS_PER_FRAGMENT, _PICTURES_PER_FRAGMENT = 65_536, 2048  # these bound what one compaction rewrites
+_OLD_VERSIONS, _OLD_VERSIONS_AGE = 200, timedelta(hours=1)  # kept for readers that have already begun
+_UNINDEXED_ROWS = 10_000
 
 
 def frame(table: Table, rows: Iterable[dict[str, Any]] = ()) -> pl.DataFrame:
@@ -89,10 +96,27 @@ class Store:
                 self._overwrite(table, data)
             else:
                 handle.merge_insert("key").when_matched_update_all().when_not_matched_insert_all().execute(data)
+            self._compact_if_due(table, len(rows))
+
+    def delete(self, table: Table, keys: Collection[str]) -> None:
+        """Their bytes stay on the disk until the table is purged."""
+        if keys and self.open(table) is not None:
+            with self.lock(f"table-{table.name}"):
+                self.open(table).delete(col("key").isin(keys))
+                self._compact_if_due(table, 0)
+
+    def _compact_if_due(self, table: Table, written: int) -> None:
+        handle = self.open(table)
+        if handle.version % _VERSIONS_BETWEEN_COMPACTIONS == 0 or written > _UNINDEXED_ROWS:
+            age = _OLD_VERSIONS_AGE
+            for version in handle.list_versions()[-_OLD_VERSIONS - 1 : -_OLD_VERSIONS]:
+                age = min(age, timedelta(seconds=max(1, time.time() - version["timestamp"].timestamp())))
+            _compact(table, handle, cleanup_older_than=age)
 
     def replace(self, table: Table, rows: pl.DataFrame) -> None:
         with self.lock(f"table-{table.name}"):
             self._overwrite(table, self._checked(table, rows))
+            self._compact_if_due(table, len(rows))
 
     def rewrite(self, table: Table, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
         """Replace the table by `change` of each of its batches, streamed. A column's type may change."""
@@ -119,7 +143,7 @@ class Store:
             self.rewrite(table, lambda batch: batch.filter(~doomed))
         # LanceDB warns that readers of old versions will fail, which is why callers first make sure to be alone.
         with self.lock(f"table-{table.name}"), warnings.catch_warnings(action="ignore", category=UserWarning):
-            self.open(table).optimize(cleanup_older_than=timedelta(0), delete_unverified=True)
+            _compact(table, self.open(table), cleanup_older_than=timedelta(0), delete_unverified=True)
         self.index_embeddings(table)
 
     def index_embeddings(self, table: Table) -> None:
@@ -127,7 +151,7 @@ class Store:
         if "embedding" not in table.columns or (handle := self.open(table)) is None:
             return
         rows = handle.count_rows()
-        indexed = sum(handle.index_stats(index.name).num_indexed_rows for index in handle.list_indices())
+        indexed = sum(index.num_indexed_rows for index in handle.list_indices() if index.columns == ["embedding"])
         if rows - indexed > max(_FLAT_SEARCH_ROWS, rows // 10):
             # The default, product quantisation, finds only a quarter of the true neighbours.
             config = IvfSq(distance_type="cosine", num_partitions=round(rows**0.5), sample_rate=64, max_iterations=15)
@@ -150,8 +174,7 @@ class Store:
         if self.head(asset, tau) == value:
             return
         if value is None:
-            with self.lock(f"table-{HEADS.name}"):
-                self.open(HEADS).delete(col("key") == _head_name(asset, tau))
+            self.delete(HEADS, [_head_name(asset, tau)])
         else:
             self.write(HEADS, frame(HEADS, [{"key": _head_name(asset, tau), "value": value}]))
 
@@ -159,6 +182,14 @@ class Store:
         if (value := self.head(asset, tau)) is None:
             raise not_made(asset, tau)
         return value
+
+
+def _compact(table: Table, handle: Any, **cleaning: Any) -> None:
+    """Merges small fragments, brings the indexes up to date, and deletes old versions."""
+    if not any(index.columns == ["key"] for index in handle.list_indices()) and handle.count_rows():
+        handle.create_index("key", config=BTree())
+    rows = _PICTURES_PER_FRAGMENT if "image" in table.columns else _ROWS_PER_FRAGMENT
+    handle.optimize(compaction_options={"target_rows_per_fragment": rows}, **cleaning)
 
 
 def _head_name(asset: str, tau: str | None) -> str:

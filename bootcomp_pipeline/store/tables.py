@@ -78,6 +78,16 @@ LISTED_PAIRS = _table(
 )
 PAIRS = _table("pairs", "Hash of the photo, the product and the category", **_PAIR, split=_SPLIT, category=_CATEGORY)
 
+SPLITS = _table(
+    "splits",
+    "Hash of the bytes of a photo, or of a copy of it, whether or not it is still in the sources",
+    is_test=_column(pl.Boolean, "It is a test photo, until its source says otherwise"),
+    said_train=_column(pl.Boolean, "A source called it a training photo when it was last seen"),
+    lot=_column(pl.Float64, "Its family goes to test if this is below corpus.test_share", nullable=True),
+    shows=_column(_TEXTS, "A test photo's products and item ids"),
+    signature=_column(pl.Binary, "A test photo's 4x6 thumbnail, by which copies are known once it has gone"),
+)
+
 # What was learned about files, so that it is not worked out again.
 FINGERPRINTS = _table(
     "fingerprints",
@@ -130,6 +140,8 @@ OUTCOMES = _stage_table(
     outcome=_one_of(NOTHING_FOUND, REJECTED),
     reason=_text("Why"),
 )
+
+INCOMPLETE = _stage_table("incomplete", "An input that may lack some of its rows, and is computed again")
 
 # Immutable sets, and what was made from them.
 TRAINING_SETS = _table(

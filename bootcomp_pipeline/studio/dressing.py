@@ -1,9 +1,11 @@
 """The tab that dresses a person."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import gradio as gr
+import polars as pl
 
 from bootcomp_models.categories import PANTS, SHOES, UPPER
 from bootcomp_models.errors import BootCompError
@@ -18,11 +20,22 @@ from bootcomp_pipeline.studio.workshop import Workshop
 
 _SLOTS = 5
 _CONDITIONS = {"person": "Try on this person", "pose": "Take this pose", "face": "Use this face"}
+_AS_TYPED = "Allow categories that the encoder has not learnt"
 _EXAMPLES = ("An outfit", "A try-on", "A pose")
 
 
 def _scale(value: float, label: str) -> gr.Slider:
     return gr.Slider(0, max(12, value), value, step=0.1, label=label)
+
+
+def _wearable(workshop: Workshop, outfits: pl.DataFrame) -> list[dict[str, Any]]:
+    """The first few, without the garments of categories that the encoder has not learnt."""
+    worn = outfits.explode("references", "categories")
+    with suppress(BootCompError):  # there is no encoder yet
+        if learnt := workshop.setup().categories:
+            worn = worn.filter(pl.col("categories").is_in(learnt.names))
+    wearable = worn.group_by("key", "prompt", maintain_order=True).agg("references", "categories")
+    return wearable.head(len(_EXAMPLES)).to_dicts()
 
 
 class Dressing:
@@ -62,6 +75,7 @@ class Dressing:
                         }
                     with gr.Row():
                         self._settings["sampler"] = gr.Dropdown([*SAMPLERS], value=sampling.sampler, label="Sampler")
+                        self._settings["as_typed"] = gr.Checkbox(label=_AS_TYPED)
                         images, seed = (
                             gr.Slider(1, 8, 1, step=1, label="Pictures"),
                             gr.Number(0, label="Seed", precision=0, minimum=0, maximum=2**53),
@@ -95,7 +109,10 @@ class Dressing:
         conditions = {name: required(path, "") for name, path in zip(_CONDITIONS, rest, strict=False) if path}
         workshop, options = self._workshop, dict(zip(self._settings, rest[len(_CONDITIONS) :], strict=True))
         usual = workshop.setup()
-        setup = replace(usual, sampling=overridden(usual.sampling, options))
+        learnt = usual.categories and replace(usual.categories, way_out=f"tick '{_AS_TYPED}' in the settings")
+        setup = replace(
+            usual, sampling=overridden(usual.sampling, options), categories=None if options["as_typed"] else learnt
+        )
         outfits, out = (
             [NamedOutfit("person", garments, prompt or None, negative or "", conditions)],
             workshop.new_folder(),
@@ -110,11 +127,11 @@ class Dressing:
     def _add_examples(self, prompt: gr.Textbox, conditions: list[gr.Image]) -> None:
         """From the eval set and the test photos."""
         store, file_of = self._workshop.project.store, self._workshop.file_of
-        outfits = load_set(store, tables.OUTFITS, store.head("eval_set") or "").head(len(_EXAMPLES)).to_dicts()
+        outfits = _wearable(self._workshop, load_set(store, tables.OUTFITS, store.head("eval_set") or ""))
         photos = store.read(tables.PHOTOS).filter(split=tables.TEST).sort("key").head(len(_EXAMPLES)).to_dicts()
         if not (outfits and photos):
             return
-        count, rows = min(_SLOTS, len(outfits[0]["references"])), []
+        count, rows = min(_SLOTS, *(len(each["references"]) for each in outfits)), []
         for index, (outfit, photo) in enumerate(zip(outfits, photos, strict=False)):
             people = [file_of(photo["key"]) if index == place else None for place in (1, 2)]
             rows.append(

@@ -17,7 +17,7 @@ from bootcomp_models.pixels import to_tensor
 from bootcomp_models.provenance import generated_png
 from bootcomp_models.scorer import Scorer
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.lineage.garments import decomposer_model
+from bootcomp_pipeline.lineage.garments import decomposer_model, decomposer_sampling
 from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.pictures import source_bytes
 from bootcomp_pipeline.scoring import load_scorer
@@ -87,7 +87,8 @@ class Decomposing(Computation):
             from bootcomp_models.decomposer import Decomposer  # the other stages need no diffusers
 
         weights = self.weights
-        model, sampling = decomposer_model(weights, inputs["decomposer"][0]), vars(weights.decomposer_sampling())
+        key = inputs["decomposer"][0]
+        model, sampling = decomposer_model(weights, key), vars(decomposer_sampling(weights, key))
         self._decomposer = Decomposer.from_pretrained(
             model, weights.base, weights.vae, device=self.device, dtype=self.settings.compute.dtype, **sampling
         )

@@ -32,14 +32,15 @@ class Composing(Computation):
     table = tables.PEOPLE
     overlaps = True
 
-    def __init__(self, weights: Weights, device: torch.device, encoder: str) -> None:
+    def __init__(self, weights: Weights, device: torch.device, people: People) -> None:
         super().__init__(weights, device)
-        self._encoder = Model(str(self.project.model_folder(encoder)), "trained_encoder")
+        self._encoder = Model(str(self.project.model_folder(people.encoder)), "trained_encoder")
+        self._sampling = people.sampling
         self._pictures = Pictures(self.project)
 
     @cached_property
     def composer(self) -> Composer:
-        weights, sampling = self.weights, self.weights.composer_sampling()
+        weights, sampling = self.weights, self._sampling
         setup = Setup(self._encoder, weights.generator, weights.vae, sampling, compute=self.settings.compute)
         return setup.load(self.device)
 
@@ -67,11 +68,11 @@ class Composing(Computation):
 
 def run(task: Task) -> None:
     accelerator, weights, arguments = start_accelerator(), Weights(task.project), task.arguments
-    composing = Composing(weights, accelerator.device, arguments["encoder"])
+    people = People(weights, arguments["encoder"], arguments["outfits"])
+    composing = Composing(weights, accelerator.device, people)
     compute_rows(accelerator, composing, task.inputs)
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
-        people = People(weights, arguments["encoder"], arguments["outfits"])
         if not (drawn := dict(people.complete_rows().select("input", "key").rows())):
             raise BootCompError(f"No outfit could be generated: {people.outcomes()['reason'][0]}")
         with_baselines = not Arm.of(arguments["tau"]).is_ablation  # they are the same for every arm

@@ -2,8 +2,6 @@
 
 from importlib import import_module
 
-import torch
-
 from bootcomp_models.loading import tune_process
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.workers.task import Task
@@ -17,5 +15,3 @@ def perform(task: Task) -> None:
         tune_process()
         job = import_module(f"{__package__}.{_MODULES.get(task.job, 'rows')}")
     job.run(task)
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()

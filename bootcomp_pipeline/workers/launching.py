@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import shutil
-import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.gpus import visible_gpus
 from bootcomp_models.training import RENDEZVOUS_VARIABLE
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.project import Project
@@ -29,16 +28,6 @@ warnings.filterwarnings("ignore", message=".*expected_writer_count.*", category=
 
 class WorkerCrashed(BootCompError):
     """A worker ended without saying why, so trying again may help."""
-
-
-def visible_gpus() -> int:
-    """Counted without importing torch."""
-    if not (tool := shutil.which("nvidia-smi")):
-        return 0
-    listed = subprocess.run([tool, "-L"], capture_output=True, text=True, check=False).stdout.splitlines()
-    installed = sum(line.startswith("GPU") for line in listed)
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return installed if chosen is None else min(installed, sum(each not in ("", "-1") for each in chosen.split(",")))
 
 
 def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[str], dict[str, str]]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bootcomp_models.categories import LabelIds
-from bootcomp_models.images import fit_image, fit_labels, png_bytes
+from bootcomp_models.images import fit_image, fit_labels, png_bytes, settled_fit
 from bootcomp_models.label_maps import load_oriented, turned_to_match
 from bootcomp_models.parser import Parser
 from bootcomp_models.segments import Segment, cut_segments
@@ -35,8 +35,9 @@ class Parsing(Computation):
     def _read(self, job: Row) -> tuple[Image.Image, list[NDArray[np.uint8]]]:
         """The photo and its label files, aligned, at the working size."""
         sampling = self.settings.decomposition.sampling
-        shape = (sampling.height, sampling.width, self.settings.corpus.fit)
         photo, orientation = load_oriented(source_bytes(job["path"], job["photo"]))
+        size = sampling.height, sampling.width
+        shape = (*size, settled_fit(self.settings.corpus.fit, photo.size, *size))
         maps = []
         for file_facts in job["labels"]:
             labels = load_labels(source_bytes(file_facts["path"], file_facts["key"]), file_facts["scheme"] or MASK)

@@ -13,7 +13,7 @@ from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.store.store import frame
-from bootcomp_pipeline.store.tables import NOTHING_FOUND, OUTCOMES, REJECTED
+from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED
 from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.computation import Computation, Row
 from bootcomp_pipeline.workers.computations import COMPUTATIONS
@@ -76,3 +76,4 @@ def _commit(computation: Computation, finished: Sequence[Result]) -> None:
             outcomes.append({**lineage, "stage": computation.table.name, "outcome": outcome, "reason": reason})
     for table, made in (computation.table, rows), (OUTCOMES, outcomes):
         computation.project.store.write(table, frame(table, made))
+    computation.project.store.delete(INCOMPLETE, [row_key(job) for job, result in finished if isinstance(result, list)])

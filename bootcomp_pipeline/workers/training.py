@@ -7,7 +7,7 @@ import torch
 from accelerate import Accelerator
 
 from bootcomp_models.backbone import Backbone
-from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
+from bootcomp_models.checkpoint import DECOMPOSER, ENCODER, learnt_categories
 from bootcomp_models.keys import key_of
 from bootcomp_models.prompts import product_prompt
 from bootcomp_models.training.examples import Example
@@ -24,10 +24,11 @@ _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 def _objective(part: str, weights: Weights, accelerator: Accelerator) -> Objective:
     if part == DECOMPOSER:
         backbone = Backbone.load(weights.base, weights.vae, accelerator.device)
-        return DecomposerObjective(backbone, backbone.network(dtype=torch.float32), weights.decomposer_sampling())
+        network = backbone.network(dtype=torch.float32, on_host=True)
+        return DecomposerObjective(backbone, network, weights.project.settings.decomposition.sampling)
     backbone = Backbone.load(weights.generator, weights.vae, accelerator.device)
     start = weights.named("models.encoder")
-    encoder = backbone.network(start or weights.base, ENCODER if start else "unet", torch.float32)
+    encoder = backbone.network(start or weights.base, ENCODER if start else "unet", torch.float32, on_host=True)
     generator = backbone.network(dtype=_HALF.get(accelerator.mixed_precision, torch.float32))
     return EncoderObjective(backbone, encoder, generator, weights.composer_sampling())
 
@@ -55,6 +56,7 @@ def run(task: Task) -> None:
         encodings=project.encodings / encodings,
         tensorboard=project.tensorboard_folder(part, key),
     )
+    start = weights.named("models.encoder") if part == ENCODER else None
     train(
         accelerator,
         objective,
@@ -63,4 +65,6 @@ def run(task: Task) -> None:
         training,
         folders,
         project.settings.compute.compile,
+        fit=project.settings.corpus.fit,
+        known_categories=learnt_categories(start, ENCODER) if start else (),
     )

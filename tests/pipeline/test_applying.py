@@ -14,7 +14,9 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.provenance import recipe_in
 from bootcomp_models.world.cast import random_person, resident
 from bootcomp_models.world.drawing import draw_person
+from bootcomp_pipeline.sources.reading import read_source
 from bootcomp_pipeline.store.tables import TRAINING_SETS
+from tests.corpora import Corpus
 from tests.pictures import person, product, put
 from tests.shops import Shop, workers_in_process
 
@@ -49,6 +51,10 @@ def test_a_batch_resumes_survives_a_bad_photo_and_never_replaces_other_work(shop
     put(file, json.dumps({"a": outfits["plain"], "a-2": outfits["plain"]}))
     with pytest.raises(BootCompError, match="Rename the outfit 'a-2'"):
         shop.command(*command)
+    for names in (["Look", "look"], ["caf\u00e9", "cafe\u0301"], ["CON"], ["nul.old"], ["a:b"]):
+        put(file, json.dumps(dict.fromkeys(names, outfits["plain"])))
+        with pytest.raises(BootCompError, match=f"Rename the outfit '{names[-1]}'"):
+            shop.command(*command)
 
 
 def test_decompose_needs_no_project_and_gives_the_pipelines_segments(shop, tmp_path):
@@ -128,7 +134,7 @@ def test_masked_views_of_objects_train_a_decomposer_that_draws_new_views(shop, t
     settings = tomlkit.loads((shop.root / "bootcomp.toml").read_text()).unwrap()
     settings |= {
         "sources": [str(tmp_path / "views"), str(tmp_path / "scenes")],
-        "categories": {"spellings": {"doll": []}},
+        "categories": {"extends": "none", "spellings": {"doll": []}},
     }
     toys = Shop(put(tmp_path / "toys/bootcomp.toml", tomlkit.dumps(settings)).parent)
     toys.set('models.parser=""', "decomposition.sampling.product_prompt=Another view of a {category}")
@@ -154,3 +160,46 @@ def test_masked_views_of_objects_train_a_decomposer_that_draws_new_views(shop, t
     views = [tmp_path / f"out/shelf/doll{suffix}.png" for suffix in ("", "-2", "-3")]
     assert len({np.asarray(Image.open(path)).tobytes() for path in views}) == 3
     assert recipe_in(views[0])["sampling"]["product_prompt"] == "Another view of a {category}"
+
+
+def test_generate_maps_known_spellings_and_refuses_what_the_encoder_never_learnt(shop, tmp_path):
+    top, elsewhere = put(tmp_path / "top.png", product("a")), Shop(tmp_path)
+    models = [f"--checkpoint={shop.root / 'data/checkpoint'}", "--base=builtin:backbone"]
+
+    def generate(place, category, *more):
+        place.command("generate", f"--garment={category}={top}", f"--out={tmp_path}", "--overwrite", *more)
+        return recipe_in(file := tmp_path / "outfit.png")["garments"][0]["category"], Image.open(file).tobytes()
+
+    assert (
+        generate(shop, "Shirts") == generate(shop, "upper garment") != generate(shop, "Shirts", "--categories-as-typed")
+    )
+    assert generate(elsewhere, "shirts", *models)[0] == "upper garment"
+    for typed, hint in ("uper garment", "mean 'upper garment'"), ("bottoms", "'pants'"), ("sunglasses", "It knows"):
+        for place, more in (shop, []), (elsewhere, models):
+            with pytest.raises(BootCompError, match=f"(?s)not learnt the category '{typed}'.*{hint}"):
+                generate(place, typed, *more)
+    (shop.root / "data/checkpoint/comp/bootcomp.json").unlink()
+    assert generate(elsewhere, "uper garment", *models, "--height=32", "--width=24", "--steps=1")[0] == "uper garment"
+
+
+def test_no_output_comes_back_as_a_source_photo_unless_its_folder_is_added(shop, tmp_path):
+    put((photos := tmp_path / "photos") / "anna.png", person("anna"))
+    garment = f"--garment=top={shop.photo('p0-product')}"
+    for out in (photos, photos / "generated"):
+        shop.command("generate", garment, f"--out={out}", "--sheet")
+    shop.command("decompose", shop.photo("p0"), f"--out={photos / 'decomposed'}")
+    shop.command("search", shop.photo("p0-product"), f"--sheet={photos / 'hits.png'}")
+    shop.command("export", "eval", photos / "eval")
+    shop.command("export", "set", photos / "set", "--format=webdataset")
+    corpus = Corpus(tmp_path / "project", photos)
+    assert [*corpus.photos] == ["anna"]
+    assert corpus.accounts_for(photos)[:3] == (1, 0, 0)
+    for folder in ("generated", "decomposed", "eval/real"):
+        assert len(read_source(photos / folder).entries) == len([*(photos / folder).rglob("*.png")])
+
+
+def test_a_sheet_never_replaces_another_file(shop, tmp_path):
+    mine = put(tmp_path / "sheets/outfit.png", person("mine")).read_bytes()
+    with pytest.raises(BootCompError, match="--overwrite"):
+        shop.command("generate", f"--garment=top={shop.photo('p0-product')}", f"--out={tmp_path}", "--sheet")
+    assert (tmp_path / "sheets/outfit.png").read_bytes() == mine

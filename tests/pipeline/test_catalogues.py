@@ -1,15 +1,21 @@
 import json
+import os
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.scaffold import create_project
 from bootcomp_pipeline.settings import Categories
 from bootcomp_pipeline.sources.reading import read_source
 from tests.corpora import Corpus
 from tests.pictures import person, product, put
+from tests.workbooks import workbook
 
 CLEAN = """person,garment,category,caption,split,price
 People/a.jpg,Shop/top.jpg,Tops,"A man, smiling",train,3
@@ -61,6 +67,8 @@ SAVED_AS = {
     "joined.csv": CLEAN.replace("People/b", CLEAN.partition("\n")[0] + "\nPeople/b"),
     "nulls.csv": ROWS.write_csv(null_value="N/A").replace("train", " Train"),
     "rows.jsonl": ROWS.write_ndjson() + "\n",
+    "book.xlsx": workbook({"Spring": [("Catalogue",), (), ROWS.columns, *ROWS.rows()]}),
+    "mac.csv": CLEAN.replace("\n", "\r"),
     "rows.parquet": None,
 }
 
@@ -79,11 +87,11 @@ def test_a_catalogue_as_users_save_it_gives_the_clean_ones_result(shop, name):
         (CLEAN.replace("garment", "garments"), "'garments'. Rename it 'garment'"),
         (CLEAN.replace("price", "Split"), "two 'split' columns"),
         (CLEAN.replace('smiling"', "smiling"), "quote that is not closed"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode() + b"\x81", "not UTF-8, UTF-16 or Windows-1252"),
         ("", "no 'person' column"),
         ("person\nnobody.jpg\n", "no usable photos.*line 2.*'nobody.jpg' does not exist"),
     ],
-    ids=["no person", "slip", "twice", "open quote", "utf-16", "empty", "nothing usable"],
+    ids=["no person", "slip", "twice", "open quote", "an encoding", "empty", "nothing usable"],
 )
 def test_an_ambiguous_catalogue_gets_a_message_that_names_the_cause(shop, content, message):
     with pytest.raises(BootCompError, match=message):
@@ -134,7 +142,9 @@ def test_users_spellings(word, choices):
 
 
 def test_the_vocabulary_is_a_setting():
-    vocabulary = Vocabulary(Categories(spellings={"jacket": ["Blouson"], "pants": []}))
+    vocabulary = Vocabulary(
+        Categories(extends="none", coarse=Categories().coarse, spellings={"jacket": ["Blouson"], "pants": []})
+    )
     assert [vocabulary.choices(word) for word in ("blousons", "bottoms", "top")] == [["jacket"], ["pants"], []]
 
 
@@ -145,3 +155,34 @@ def test_a_mask_with_no_exact_category_is_rejected_without_its_photo(tmp_path, s
     )
     assert (corpus.photos["a"]["labels"], len(corpus.pairs)) == ([], 1)
     assert "no exact category" in corpus.rejected["mask.png"]
+
+
+@given(
+    st.lists(st.sampled_from(["café", "€20", "“Größe”", "½", "ÉTÉ", "top", "©"]), min_size=1, max_size=6).map(" ".join),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_text_is_read_in_each_encoding_that_spreadsheets_write(tmp_path_factory, caption, encoding):
+    put(folder := tmp_path_factory.mktemp("shop") / "café.png", "")
+    text = f"person\tcaption\r\ncafé.png\t{caption}\r\n"
+    (entry,) = read_source(put(folder.with_name("list.txt"), text.encode(encoding))).entries
+    assert entry.caption == caption
+
+
+def test_lone_surrogates_and_endless_captions_stop_nothing(tmp_path, shop):
+    rows = [
+        {
+            "person": "People/a.jpg",
+            "caption": "Half an emoji \ud83d",
+            "garment": "Shop/top.jpg",
+            "category": "t\udc00p",
+        },
+        {"person": "People/\ud83d.jpg"},
+        {"person": "People/b.jpg", "caption": "and on " * 2000},
+        {"person": "People/c.jpg", "split": "\udfff"},
+    ]
+    file = put(shop / os.fsdecode(b"\xe9t\xe9.jsonl"), "\n".join(map(json.dumps, rows)))
+    create_project(tmp_path / "project", "smoke", [file], [])
+    corpus = Corpus(tmp_path / "project", *Project.open(tmp_path / "project").settings.sources)
+    assert {name: row["caption"] for name, row in corpus.photos.items()} == {"a": "Half an emoji \ufffd", "b": None}
+    assert "10,000 characters" in corpus.rejected["b.jpg, its caption"]
+    assert len(corpus.rejected) == 5

@@ -8,9 +8,14 @@ from PIL import Image, ImageDraw
 
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
-from bootcomp_pipeline.corpus.splits import Ties, assign_splits
+from bootcomp_pipeline.corpus import splits as splitting
+from bootcomp_pipeline.corpus.splits import Ties
 from tests.corpora import Corpus
 from tests.pictures import person, product, put
+
+
+def assign_splits(photos, test_share):
+    return {name: placing.split for name, placing in splitting.assign_splits(photos, test_share).items()}
 
 
 def large(image):

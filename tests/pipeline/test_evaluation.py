@@ -80,11 +80,12 @@ def test_the_suggested_tau_separates_true_pairs_from_wrong_ones():
 
 def test_calibrating_trains_nothing_and_counts_the_photos_that_the_filter_keeps(shop):
     for n in range(5):
-        shop.add(f"t{n}", sells=0, split="test")
+        shop.add(f"t{n}", sells=0)
     shop.launched.clear()
     before = json.loads(shop.command("calibrate", "--json"))
     assert {job for job, _ in shop.launched} == {"products", "segments"}
     assert before["photos_kept_is_estimate"]
+    assert sum(before["pairs"].values()) == len(shop.library.pairs().filter(split="train"))
     (best,) = (row for row in before["taus"] if row["tau"] == before["suggested_tau"])
     assert best["wrong_pass"] + best["true_fail"] <= 0.2
     shop.set(f"tau={shop.tau_keeping(3)}")

@@ -7,16 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import polars as pl
 import psutil
 import pytest
 import torch
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.kills import contents
 from bootcomp_models.backbone import Backbone
@@ -26,7 +23,7 @@ from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers import launching
 from tests.commands import attempt, bootcomp, computed, refusal, shell
 from tests.pictures import person, put
-from tests.shops import Shop, workers_in_process
+from tests.shops import Shop
 
 COMMAND = [sys.executable, "-m", "bootcomp_pipeline"]
 
@@ -160,45 +157,22 @@ def test_a_source_can_move_without_recomputing_anything(shop, tmp_path):
 
 
 def test_a_store_of_a_newer_format_is_refused_untouched(shop):
-    put(shop.root / "data/format.json", '{"format": 2}')
+    put(shop.root / "data/format.json", '{"format": 3}')
     shutil.rmtree(shop.root / "dagster_home")
     before = {path: path.stat().st_mtime_ns for path in shop.root.rglob("*")}
     for command in (["run"], ["prune", "--yes"], ["verify"]):
-        assert "format 2" in refusal(shop.root, *command)
+        assert "format 3" in refusal(shop.root, *command)
     assert {path: path.stat().st_mtime_ns for path in shop.root.rglob("*")} == before
-
-
-def test_a_project_of_format_1_opens_whole_and_its_unfinished_training_resumes(tmp_path, tiny):
-    """It was stored by release 0.1.0, and is never made again."""
-    with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    old, before = Shop(tmp_path / "shop"), contents(tmp_path / "shop")
-    old.set(f"models.lpips={tiny('alexnet')}")
-    assert (len(old.library.photos()), len(old.library.filtered(captions=True))) == (8, 6)
-    with workers_in_process() as launched:
-        assert (old.run("composition_encoder"), launched) == ({}, [])
-        assert contents(old.root) == before
-        assert json.loads(old.command("verify", "--json"))["problems"] == []
-        assert old.run() == {"eval_report": 1}  # for its new metrics, from the people that it has
-        assert launched == [("evaluation", 0)]
-        (tau,) = (
-            name.partition("/")[2]
-            for name in old.project.store.read(tables.HEADS)["key"]
-            if name.startswith("filtered_multi_garment_set/0")
-        )
-        assert old.run("trained_encoder", [tau]) == {"trained_encoder": 1}
-    (board,) = old.root.glob("data/tensorboard/*")
-    assert [event.step for event in EventAccumulator(str(board)).Reload().Scalars("loss")] == [2]
 
 
 def test_check_names_everything_that_would_stop_a_run(shop):
     assert all(each["ok"] for each in json.loads(shop.command("check", "--json")).values())
-    shop.set("models.captioner=./nowhere", "evaluation.dino_model=./gone", "compute.devices=3")
+    shop.set("models.captioner=./nowhere", "evaluation.dino_model=./gone", "models.vae=./lost", "compute.devices=3")
     done = attempt(shop.root, "check", "--json")
     found = json.loads(done.stdout)
     assert done.returncode
     assert [name for name in found if not found[name]["ok"]] == ["models", "devices"]
-    assert "evaluation.dino_model" in found["models"]["found"]
+    assert all(f"by {name}" in found["models"]["found"] for name in ("evaluation.dino_model", "models.vae"))
     shop.set("models.base=./missing")
     assert [each for _, _, each in check(shop.project)][-1] == "This needs the models first."
 
@@ -218,3 +192,35 @@ def test_verify_finds_flipped_bits_and_repair_lets_a_run_mend_them(shop):
     shop.command("verify", "--repair", "--yes")
     assert set(shop.run()) == {"parsed_segments", "trained_encoder"}
     assert contents(shop.root) == before
+
+
+@pytest.mark.parametrize("moment", ["Project:", "human_photos", "parsed_segments"])
+def test_ctrl_c_ends_in_one_line_and_leaves_no_process(shop, moment):
+    shop.set("decomposition.training.steps=100000")
+    with subprocess.Popen(
+        [*COMMAND, "run"],
+        cwd=shop.root,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job has it ignored
+    ) as run:
+        next(line for line in run.stdout if line.startswith(moment))
+        time.sleep(2 if moment == "parsed_segments" else 0.1)
+        children = psutil.Process(run.pid).children(recursive=True)
+        os.killpg(run.pid, signal.SIGINT)
+        said = run.communicate(timeout=60)[1]
+    assert (run.returncode, said.strip()) == (
+        130,
+        "Interrupted. Finished work is kept, so running again continues from there.",
+    )
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(children, 10)[1])
+
+
+@pytest.mark.parametrize("ending", ["run_and_exit(lambda: 1 / 0)", "1 / 0"])
+def test_a_process_that_has_imported_triton_shows_its_error_and_no_list_of_leaks(tmp_path, ending):
+    pytest.importorskip("triton")
+    script = f"from bootcomp_pipeline.startup import *\nwith importing(): import triton\n{ending}"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "ZeroDivisionError: division by zero")

@@ -1,3 +1,4 @@
+import html
 import io
 import json
 
@@ -6,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import webdataset
+from markdown_it import MarkdownIt
 from PIL import Image
 
 from bootcomp_models import Composer, Decomposer
@@ -108,7 +110,7 @@ def test_a_large_table_gets_an_index_that_finds_the_true_neighbours(tmp_path, mo
     (database := store.Store(tmp_path)).write(tables.PRODUCTS, rows)
     database.index_embeddings(tables.PRODUCTS)
     table = database.open(tables.PRODUCTS)
-    assert len(table.list_indices()) == 1
+    assert ["embedding"] in [index.columns for index in table.list_indices()]
     assert [
         table.search(vectors[n], "embedding").distance_type("cosine").limit(1).to_list()[0]["key"] for n in range(9)
     ] == [*"012345678"]
@@ -154,3 +156,15 @@ def test_an_exported_encoder_loads_anywhere_and_names_no_local_folder(shop, tmp_
     assert "DINO, garment region (dinov2)" in card
     texts = card + "".join(path.read_text() for path in out.rglob("*.json"))
     assert not any(str(folder) in texts for folder in (tiny("dinov2").parent, BUILT_IN_FOLDER, shop.root))
+
+
+def test_users_text_stays_text_in_a_card(shop, tmp_path):
+    text = "`<img src=x>` | [a](b) *c* _d_\n# e"
+    (shop.root / "source/list.csv").rename(shop.root / f"source/{text}.csv")
+    shop.set(f"sources={json.dumps([f'source/{text}.csv'])}", f"composition.sampling.outfit_prompt={json.dumps(text)}")
+    shop.set("composition.training.seed=1")
+    shop.run("trained_encoder")
+    for what in ("set", "encoder"):
+        shop.command("export", what, tmp_path / what)
+        page = MarkdownIt("commonmark").enable("table").render((tmp_path / what / "README.md").read_text())
+        assert html.escape(" ".join(text.split())) in page

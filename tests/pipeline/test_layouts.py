@@ -239,11 +239,24 @@ def test_folders_named_train_and_test_are_splits(root, source):
     assert Corpus(root, source).splits == {"a": "train", "b": "train", "c": "test"}
 
 
-def test_a_project_inside_its_source_does_not_read_its_own_pictures(source):
-    put(source / "a.png", person("a"))
-    put(source / "project/bootcomp.toml", "")
-    put(source / "project/data/reports/x/sheet.png", person("generated"))
-    assert list(Corpus(source / "project", source).photos) == ["a"]
+def test_a_project_at_its_sources_root_reads_the_users_photos_under_data_and_none_of_its_own(source):
+    put(source / "bootcomp.toml", "")
+    for name in ("a", "data/b", "data/models/c", "data/reports/2024/d"):
+        put(source / f"{name}.png", person(name))
+    put(source / f"data/reports/{'0' * 32}/sheet.png", person("generated"))
+    put(source / f"data/world/{'0' * 12}/people/train-00000.png", person("drawn"))
+    first = Corpus(source, source)
+    assert sorted(first.photos) == ["a", "b", "c", "d"]
+    assert Corpus(source, source).counts == first.counts
+
+
+@pytest.mark.parametrize("name", ["b", "b.png"])
+def test_a_link_that_points_at_itself_costs_no_other_file(root, source, name):
+    for each in ("a", "c", "d/e"):
+        put(source / f"{each}.png", person(each))
+    (source / name).symlink_to(name)
+    corpus = Corpus(root, source)
+    assert (sorted(corpus.photos), [*corpus.rejected]) == (["a", "c", "e"], ["b.png"] * (name == "b.png"))
 
 
 def test_an_unknown_layout_is_told_what_was_found_and_what_is_accepted(source):

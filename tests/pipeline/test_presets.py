@@ -1,6 +1,7 @@
 """The real presets, with their models replaced by tiny folders of the same architectures."""
 
 import json
+import shutil
 
 import pytest
 
@@ -8,6 +9,7 @@ from bootcomp_models.categories import SHOES, SUNGLASSES
 from bootcomp_models.hub import BUILT_IN_FOLDER
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_product
+from bootcomp_pipeline.operating.checking import check
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.store import tables
 from tests.commands import bootcomp, computed, init, refusal, report_of
@@ -95,6 +97,8 @@ def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, monkeypatch, preset
     assert SUNGLASSES not in set(store.read(tables.GARMENTS)["category"])
     card = json.loads((project / "data/checkpoint/comp/bootcomp.json").read_text())
     assert card["sampling"]["zero_snr"] == report["sampling"]["zero_snr"] == (preset == "released")
+    assert card["fit"] == ("auto" if preset == "released" else "pad")
+    assert ("scarf" in card["categories"]) == (preset == "released")  # which it knew from its start
     assert report["eval_set"]["origin"] == ("generated" if preset == "released" else "products")
     assert ("<b>generated</b> garments" in page.read_text()) == (preset == "released")
     if preset == "sdxl":
@@ -131,3 +135,19 @@ def test_a_model_that_is_needed_last_is_missed_first(tmp_path, tiny, shop, setti
 def test_photos_alone_need_a_given_decomposer(tmp_path):
     project = init(tmp_path / "project", "sdxl", [put(tmp_path / "photos/a.png", product("a")).parent])
     assert "set models.decomposer" in refusal(project, "run")
+
+
+def test_the_rest_of_dreamsim_is_fetched_before_any_work(tmp_path, tiny, shop):
+    for name in ("dino_vitb16_pretrain.pth", "dino_vitb16_single_lora/adapter_config.json"):
+        put(tmp_path / "dreamsim" / name, "")
+    put(tmp_path / "dreamsim/facebookresearch_dino_main/hubconf.py", "raise OSError('DINO cannot be downloaded')")
+    scorer = {"scorer__dreamsim_folder": tmp_path / "dreamsim", "scorer__dreamsim_variant": "dino_vitb16"}
+    project = init(tmp_path / "project", "released", [shop], **tiny_settings(tiny, "released") | scorer)
+    assert "DINO cannot be downloaded" in refusal(project, "run")
+    assert not (project / "data/lancedb").exists()
+
+
+def test_check_does_not_ask_for_a_unet_that_no_stage_reads(tmp_path, tiny, shop):
+    base = shutil.copytree(tiny("sdxl"), tmp_path / "base", ignore=shutil.ignore_patterns("unet"))
+    project = init(tmp_path / "project", "released", [shop], **tiny_settings(tiny, "released") | {"models__base": base})
+    assert [found for _, is_well, found in check(Project.open(project)) if not is_well] == []

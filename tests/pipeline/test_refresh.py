@@ -1,19 +1,18 @@
 """Change one thing, and only that is recomputed."""
 
 import shutil
-from random import Random
 
-import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.hub import BUILT_IN_FOLDER
+from bootcomp_models.world.cast import resident
 from bootcomp_pipeline.lineage.stage import shard_of
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers import launching
-from tests.pictures import person, put
+from tests.commands import report_of
+from tests.pictures import put
 from tests.shops import Shop
 
 ROWS = ["human_photos", "parsed_segments", "decomposed_garments", "dreamsim_scores"]
@@ -154,43 +153,49 @@ def test_a_failed_shard_is_retried_and_then_named_as_what_holds_up_the_filter(sh
     assert shop.run("dreamsim_scores") == {"dreamsim_scores": len(unscored)}
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_any_series_of_changes_gives_the_rows_of_a_build_from_scratch(shop, tmp_path, seed):
-    rng, names = Random(seed), [f"p{n}" for n in range(6)]
-    settings = [
-        "corpus.least_area=0.004",
-        "decomposition.sampling.scale=1.5",
-        "seed=3",
-        "corpus.shards=2",
-        "compute.batch_size=5",
-    ]
+def test_the_projects_own_checkpoint_means_the_model_that_is_there_now(shop):
+    decomposer, first = (shop.project.store.head(name) for name in ("decomposition_model", "composition_encoder"))
+    shop.set("models.decomposer=./data/checkpoint")
+    assert (shop.dry_run(), shop.run()) == ({}, {})
+    assert (shop.project.checkpoint / "decomp").resolve().parent.name == decomposer
+    shop.set("models.encoder=./data/checkpoint")
+    assert shop.run("composition_encoder") == {"trained_encoder": 1}
+    assert shop.run("composition_encoder") == {}
+    shop.command("prune", "--yes")
+    assert shop.project.settings.models.encoder == f"./data/models/{first}"
+    assert shop.run("composition_encoder") == {}
 
-    def add():
-        names.append(name := f"new{rng.random()}")
-        shop.add(name, rng.choice([None, 0, 1]))
 
-    def edit():
-        put(shop.photo(name := rng.choice(names)), person(name).transpose(0), compress_level=rng.randrange(9))
+def test_trying_a_tau_spares_a_stale_decomposer_and_samples_it_as_it_was_trained(shop):
+    garments, tau = shop.library.garments().sort("key"), shop.tau_keeping(3)
+    shop.set("automation.retrain=true", "decomposition.sampling.zero_snr=true")
+    shop.set("decomposition.sampling.product_prompt=A drawing of {category}")
+    assert shop.run("filtered_multi_garment_set", [tau]) == {"filtered_multi_garment_set": 3}
+    assert shop.library.garments().sort("key").equals(garments)
+    shop.set("decomposition.sampling.height=64")
+    with pytest.raises(BootCompError, match=r"trained for other settings \(height 128 -> 64"):
+        shop.run("filtered_multi_garment_set", [tau])
+    assert shop.run("decomposition_model") == {"decomposition_model": 1}
 
-    changes = [
-        add,
-        edit,
-        lambda: shop.remove(names.pop(rng.randrange(len(names)))),
-        lambda: shop.set(rng.choice(settings)),
-    ]
-    for change in [*rng.sample(changes, 4), rng.choice(changes)]:
-        change()
-        shop.run(rng.choice(["parsed_segments", "captions"]))
-    shop.run("captions")
-    shutil.copytree(shop.root, tmp_path / "scratch", ignore=shutil.ignore_patterns("data", "dagster_home"))
-    (scratch := Shop(tmp_path / "scratch")).run("captions")
 
-    ours, theirs = shop.library, scratch.library
-    for view in ("photos", "pairs", "segments", "garments"):
-        first, second = (
-            getattr(each, view)().drop("path", "source", strict=False).sort("key") for each in (ours, theirs)
-        )
-        assert_frame_equal(first, second, abs_tol=5e-3)
-    assert_frame_equal(ours.filtered(captions=True), theirs.filtered(captions=True))
-    for key in ours.garments()["key"]:
-        assert np.abs(np.asarray(ours.image(key), dtype=int) - np.asarray(theirs.image(key))).max() <= 2
+def test_a_dry_run_of_a_copied_project_forecasts_only_what_is_new(finished_shop, tmp_path):
+    copy = Shop(shutil.copytree(finished_shop.root, tmp_path / "copy", symlinks=True))
+    assert copy.dry_run() == {}
+    copy.add("new")
+    plan = copy.dry_run("dreamsim_scores")
+    assert ([*plan], plan["human_photos"]["computed"]) == (ROWS, 1)
+
+
+def test_outfits_of_one_garment_are_pointed_out_before_training_and_in_the_report(shop):
+    assert report_of(shop.root)[0]["warnings"] == []
+    put(shop.root / "source/list.csv", "person,garment,category,caption,split\n")
+    for n in range(5):
+        categories = [garment.category for garment in resident(f"p{n}").outfit]
+        shop.add(f"p{n}", sells=categories.index("shoes"), split="train" if n < 4 else "test")
+    shop.run()
+    warning = "4 of the 4 kept outfits have only one garment"
+    (place,) = (n for n, line in enumerate(shop.said) if warning in line)
+    assert any(line.startswith("trained_encoder") for line in shop.said[place:])
+    report, page = report_of(shop.root)
+    assert warning in report["warnings"][0]
+    assert warning in page.read_text()

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import dagster as dg
 import polars as pl
 import pytest
 from hypothesis import given
@@ -7,10 +10,15 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.keys import file_key
 from bootcomp_models.training.encoding_files import encoding_file
+from bootcomp_pipeline.assets.all import definitions_for
 from bootcomp_pipeline.corpus.tombstones import alike
+from bootcomp_pipeline.instance import QUIET, alone_in, shard_range_tags
+from bootcomp_pipeline.scaffold import create_project
 from bootcomp_pipeline.store import tables
 from tests.pictures import person, put
+from tests.shops import Shop, workers_in_process
 
 DERIVED = (tables.PHOTOS, tables.PAIRS, tables.SEGMENTS, tables.GARMENTS, tables.SCORES, tables.CAPTIONS)
 
@@ -113,3 +121,87 @@ def test_signatures_are_alike_within_six_levels(signatures, probes):
         {n for n, each in enumerate(signatures) if all(abs(a - b) <= 6 for a, b in zip(each, probe, strict=True))}
         for probe in probes
     ]
+
+
+def test_nothing_that_bootcomp_did_not_write_is_deleted(shop):
+    data, old = shop.project.data, shop.project.store.head("composition_encoder")
+    report = shop.project.report_page(shop.project.store.head("eval_report", "1")).parent
+    names = [
+        "reports/q3.pdf",
+        "reports/2024/sales.json",
+        "tasks/todo.txt",
+        "tasks/bootcomp-todolist/a.txt",
+        ".partial-notes",
+    ]
+    names += ["models/mine/comp/SHA256SUMS", "training/mine/step-1/SHA256SUMS", f"models/{old}/notes.txt"]
+    mine = [put(data / name, "0  gone") for name in (*names, report / "notes.json")]
+    shop.set("composition.training.seed=1")
+    shop.run()
+    assert "did not write" in shop.command("prune", "--yes")
+    shop.command("verify", "--repair", "--yes")
+    shop.command("forget", shop.photo("p0"), "--yes")
+    assert [path.read_text() for path in mine] == ["0  gone"] * len(mine)
+    assert [*report.iterdir()] == [report / "notes.json"]  # the forgotten photo's pictures go all the same
+
+
+@pytest.mark.parametrize("name", ["lancedb/photos.lance/data", "format.json"])
+def test_a_folder_whose_data_has_our_names_is_refused(tmp_path, name):
+    put(tmp_path / "data" / name, "[]")
+    with pytest.raises(BootCompError, match="Use another folder"):
+        create_project(tmp_path, "smoke", [], [])
+    assert not (tmp_path / "bootcomp.toml").exists()
+
+
+def test_a_photos_segments_are_pruned_together_or_not_at_all(shop):
+    shop.set("decomposition.training.seed=1")
+    shop.run("dreamsim_scores")
+    for asset, tau in ("trained_encoder", "1"), ("composition_encoder", None), ("filtered_multi_garment_set", "1"):
+        shop.project.store.set_head(asset, tau, None)  # as before any encoder: only the decomposer holds segments
+    before = shop.library.segments().sort("key")
+    shop.set("corpus.least_area=0.002")
+    shop.run("parsed_segments")
+    shop.command("prune", "--yes")
+    shop.set("corpus.least_area=0.0005")
+    shop.run("parsed_segments")
+    assert shop.library.segments().sort("key").equals(before)
+
+
+def test_prune_works_at_any_point_of_a_first_run(tmp_path, tiny):
+    shop = Shop.create(tmp_path, tiny)
+    assert "Nothing is superseded" in shop.command("prune", "--yes")
+    with workers_in_process():
+        segments = shop.run("parsed_segments")["parsed_segments"]
+        shop.set("corpus.least_area=0.002")
+        shop.run("parsed_segments")
+    assert f"{segments} rows of segments" in shop.command("prune", "--yes")
+
+
+def test_a_run_that_starts_just_after_a_deletion_waits_for_it(shop):
+    shop.add("new")
+    job, tags = (
+        definitions_for(shop.project).resolve_implicit_global_asset_job_def(),
+        shard_range_tags(shop.project, "human_photos"),
+    )
+    with ThreadPoolExecutor() as pool:
+        with alone_in(shop.project):  # a sensor has asked for the run, which does not exist yet
+            run = pool.submit(job.execute_in_process, QUIET, asset_selection=[dg.AssetKey("human_photos")], tags=tags)
+            assert not wait([run], 5).done
+            assert len(shop.library.photos()) == 8
+        assert run.result().success
+    assert len(shop.library.photos()) == 9
+
+
+@pytest.mark.parametrize("product", ["p0.png", "copy.jpg"])
+def test_a_forgotten_photo_is_forgotten_as_a_product_too(shop, product):
+    put(shop.root / "source/copy.jpg", person("p0").resize((192, 256)), quality=92)
+    with (shop.root / "source/list.csv").open("a") as catalogue:
+        catalogue.write(f"p1.png,{product},shoes,,train\n")
+    shop.run("decomposition_model")
+    key = file_key(shop.root / "source" / product)
+    assert key in whole(shop, tables.PRODUCTS)["input"]
+    shop.command("forget", shop.photo("p0"), "--yes")
+    for _ in range(2):
+        assert key not in {*whole(shop, tables.PRODUCTS)["input"], *shop.library.pairs()["product"]}
+        assert not any(encoding_file(each, "picture", key).exists() for each in shop.project.encodings.iterdir())
+        shop.run("decomposition_model")
+    assert len(shop.library.photos()) == 7

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.keys import key_of
+from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.scaffold import add_source, create_project
-from bootcomp_pipeline.settings import Preset
+from bootcomp_pipeline.settings import Categories, Preset
 from bootcomp_pipeline.settings_file import settings_from
 from bootcomp_pipeline.taus import tau_key
 from tests.commands import init, refusal, shell
@@ -58,9 +60,25 @@ def test_a_wrong_setting_is_named(tmp_path, text, message):
         Project.open(tmp_path)
 
 
-def test_a_vocabulary_in_the_file_replaces_the_default_one(tmp_path):
-    put(tmp_path / "bootcomp.toml", 'preset = "demo"\n[categories.spellings]\ncup = ["mug"]\n')
-    assert Project.open(tmp_path).settings.categories.spellings == {"cup": ["mug"]}
+def test_entries_add_to_the_vocabulary_from_an_option_or_the_file(tmp_path):
+    create_project(tmp_path / "a", "demo", [], ['categories.spellings.hat=["fedora"]', 'categories.other=["pin"]'])
+    put(tmp_path / "b/bootcomp.toml", 'preset = "demo"\n[categories]\nother = ["pin"]\nspellings.hat = ["fedora"]\n')
+    usual = Categories()
+    for name in "ab":
+        categories = Project.open(tmp_path / name).settings.categories
+        assert categories.spellings == usual.spellings | {"hat": [*usual.spellings["hat"], "fedora"]}
+        assert (categories.coarse, categories.other) == (usual.coarse, [*usual.other, "pin"])
+
+
+def test_a_projects_own_meaning_of_a_word_wins_and_one_setting_leaves_only_its_own():
+    own = Categories(spellings={"jacket": ["blazer"], "belt": []})
+    assert [*map(Vocabulary(own).choices, ("blazers", "belt", "shirt"))] == [["jacket"], ["belt"], ["upper garment"]]
+    assert Categories(extends="none", spellings={"cup": ["mug"]}).spellings == {"cup": ["mug"]}
+
+
+def test_a_named_vocabulary_never_changes():
+    """Projects build on it by name. Give a wider one a new name, and leave this one the default of a file with none."""
+    assert key_of(Categories().model_dump(), [*Categories().spellings]) == "ca7296c11fade3c2d340c69a093f4ccc"
 
 
 def test_adding_a_source_keeps_the_rest_of_the_file_and_adds_it_once(tmp_path):

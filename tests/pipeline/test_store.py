@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from lancedb.expr import col
 from pandera.errors import SchemaError
 
 from bootcomp_pipeline.store.store import Store, frame
@@ -32,3 +33,20 @@ def test_keys_stay_text_in_a_query(tmp_path):
     store.write(SCORES, scores("plain"))
     store.write(SCORES, scores(tricky, distance=0.7))
     assert store.fetch(SCORES, [tricky, "plain", tricky], "distance") == [0.7, 0.1, 0.7]
+
+
+def test_many_commits_leave_few_fragments_and_manifests_and_an_index_on_the_key(tmp_path, monkeypatch):
+    monkeypatch.setattr("bootcomp_pipeline.store.store._OLD_VERSIONS", 20)
+    store, fragments = Store(tmp_path), []
+    for commit in range(150):
+        store.write(
+            SCORES,
+            scores(f"{commit:03}", f"{commit // 2:03}", "shared", distance=commit / 100) if commit else scores("000"),
+        )
+        fragments.append(store.open(SCORES).stats()["fragment_stats"]["num_fragments"])
+    table = store.open(SCORES)
+    assert max(fragments) <= 12
+    assert len(table.list_versions()) < 150
+    assert "key_idx" in table.search().where(col("key") == "007").explain_plan()
+    assert sorted(store.read(SCORES)["key"]) == [*(f"{commit:03}" for commit in range(150)), "shared"]
+    assert store.fetch(SCORES, ["007", "140", "shared"], "distance") == [0.15, 1.4, 1.49]

@@ -1,0 +1,46 @@
+"""Tells what BootComp wrote in a project's `data/` from what its user keeps there."""
+
+import re
+from pathlib import Path
+
+_KEY = "[0-9a-f]{32}"
+_PARTIAL = rf"\.partial-{_KEY}(/.*)?"
+_MODEL = r"config\.json|diffusion_pytorch_model\.safetensors|bootcomp\.json|SHA256SUMS"
+_STEP = r"model(\.\d+)?\.safetensors|optimizer(\.\d+)?\.bin|scaler\.pt|SHA256SUMS"
+_TASK = (
+    r"(task|accelerate)\.json|inputs\.arrow|context|messages|\w+\.rendezvous|owner\.lock|stop|(stopped|failure)\.txt"
+)
+_FILES = re.compile(
+    "|".join(
+        (
+            rf"(.*/)?{_PARTIAL}",
+            rf"reports/{_KEY}/((report|comparison)\.(html|json)|sheet\.png)",
+            rf"models/{_KEY}/(de)?comp/({_MODEL})",
+            rf"training/{_KEY}/step-\d{{9}}/({_STEP})",
+            r"tensorboard/(de)?comp-[0-9a-f]{12}/events\.out\.tfevents\.[^/]+",
+            rf"cache/(weights\.json|encodings/{_KEY}/../{_KEY}\.safetensors)",
+            rf"tasks/bootcomp-\w{{8}}/(\d{{4}}/)?({_TASK})",
+            r"logs/tau-[^/]+\.log|format\.json",
+        )
+    )
+)
+_FOLDERS = re.compile(
+    rf"lancedb|locks|checkpoint/(de)?comp|cache/encodings|(reports|models|training)/{_KEY}|(.*/)?{_PARTIAL}|"
+    r"(tensorboard/(de)?comp-|world/)[0-9a-f]{12}|tasks/bootcomp-\w{8}"
+)
+
+
+def is_own_file(inside_data: str) -> bool:
+    return bool(_FILES.fullmatch(inside_data))
+
+
+def is_own_folder(inside_data: str) -> bool:
+    """Whether BootComp made it. The user may still have put something into it."""
+    return bool(_FOLDERS.fullmatch(inside_data))
+
+
+def foreign_files(data: Path, path: Path) -> list[Path]:
+    """The files and links at or under `path` that BootComp did not write."""
+    below = () if path.is_symlink() else path.rglob("*")
+    files = (each for each in (path, *below) if each.is_symlink() or not each.is_dir())
+    return [each for each in files if not is_own_file(each.relative_to(data).as_posix())]

@@ -1,0 +1,67 @@
+"""The split that a folder's or a catalogue's name gives to the photos in it."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from bootcomp_pipeline.settings_file import NAME as PROJECT_FILE
+from bootcomp_pipeline.sources.folders import Folder, stem_of
+from bootcomp_pipeline.sources.listing import split_named
+
+_ONLY_BESIDE_TRAIN = ("dev", "query", "gallery")  # a shop's gallery is no test set
+
+
+def _reading(name: str) -> tuple[str, str] | None:
+    """For a name with one word for a split: that split, and the rest of the name."""
+    parts = re.split(r"([^\W\d_]+)", name.casefold())
+    named = [(split, place) for place, part in enumerate(parts) if (split := split_named(part))]
+    return (named[0][0], "".join([*parts[: named[0][1]], "/", *parts[named[0][1] + 1 :]])) if len(named) == 1 else None
+
+
+def _readings_in(path: Path) -> set[tuple[str, str] | None]:
+    folder = Folder(path)
+    return {*map(_reading, (*map(stem_of, folder.files), *(each.path.name for each in folder.folders)))}
+
+
+class SplitNames:
+    """`test/`, `val/` and `test.csv` are test splits. `val2017/` or `gallery/` is one only beside its training twin.
+
+    Above the source, only twins count. A source that is the project's only one is never all for training because of
+    its name, since the project would have nothing to test on.
+    """
+
+    def __init__(self, source: Path, *, is_alone: bool, project: Path | None) -> None:
+        self._source, self._is_alone, self._project = source, is_alone, project
+        self._root = source if source.is_dir() else source.parent
+        self._folders: dict[str, str | None] = {}
+        self._beside = cache(_readings_in)
+
+    def _own(self, path: Path, *, is_file: bool, is_plain: bool = False) -> str | None:
+        name = path.stem if is_file else path.name
+        if not (reading := _reading(name)):
+            return None
+        split, rest = reading
+        is_inside = path != self._source and path.is_relative_to(self._source)
+        if split_named(name) and path.is_relative_to(self._root):
+            if split == "test" and name.casefold() not in _ONLY_BESIDE_TRAIN:
+                return None if path == self._project or (path / PROJECT_FILE).exists() else split
+            if split == "train" and is_inside and is_plain:
+                return split
+        if split == "train" and self._is_alone and not is_inside:
+            return None
+        return split if ("train" if split == "test" else "test", rest) in self._beside(path.parent) else None
+
+    def of_folder(self, folder: str, *, is_plain: bool = False) -> str | None:
+        """Test wins, at whichever level it is said. Among plain photos, a `train/` inside the source needs no twin."""
+        if (key := f"{is_plain}{folder}") not in self._folders:
+            path = Path(folder)
+            above = self.of_folder(str(path.parent), is_plain=is_plain) if path != path.parent else None
+            self._folders[key] = firmest(above, self._own(path, is_file=False, is_plain=is_plain))
+        return self._folders[key]
+
+    def of_catalogue(self, path: Path) -> str | None:
+        return firmest(self._own(path, is_file=True), self.of_folder(str(path.parent)))
+
+
+def firmest(*splits: str | None) -> str | None:
+    return "test" if "test" in splits else "train" if "train" in splits else None
