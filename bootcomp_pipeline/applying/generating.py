@@ -1,7 +1,6 @@
 """`bootcomp generate`: writes a picture for each outfit, and resumes where an earlier call stopped."""
 
 import ntpath
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -65,8 +64,8 @@ def _refuse_to_replace(paths: Sequence[Path], overwrite: bool) -> None:
 def check_files(outfits: Sequence[NamedOutfit], out: Path, images: int, overwrite: bool) -> dict[Path, str]:
     """Before any model loads, make sure that every input opens and nothing will be lost. Returns the inputs' keys."""
     targets = [path for outfit in outfits for path in _paths(outfit, out, images)]
-    counts = Counter(folded(path.name) for path in targets)
-    if twice := [path for path in reversed(targets) if counts[folded(path.name)] > 1]:
+    firsts = {folded(path.name): place for place, path in reversed([*enumerate(targets)])}
+    if twice := [path for place, path in enumerate(targets) if firsts[folded(path.name)] != place]:
         raise BootCompError(
             f"Two pictures would both be {twice[0]}, on a disk that ignores letter case if not on this one. "
             f"Rename the outfit '{twice[0].stem}'."

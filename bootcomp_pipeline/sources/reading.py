@@ -96,7 +96,7 @@ class _Reader:
         loose = {folded(name) for folder in folders if not layouts[folder.path] for name in folder.pictures}
         described = set[Path]()  # the folders that hold a catalogue, and those below them
         for folder in folders:
-            for name in sorted({*folder.files} - {*folder.pictures}):
+            for name in () if outputs.is_output_folder(folder) else sorted({*folder.files} - {*folder.pictures}):
                 # The corpora's own lists and annotations are .txt files.
                 pictures = loose if name.lower().endswith(".txt") else everything
                 if rows := catalogue.rows_if_catalogue(folder, name, pictures):

@@ -60,6 +60,10 @@ class _Transfers(TorchFunctionMode):
             return torch.tensor(False)  # libraries ask whether anything is wrong
         elif is_fake and name == "scaled_dot_product_attention":
             return _attention(*arguments, **named)
+        elif is_fake and name == "batch_norm":  # which asks the driver too
+            return (first - arguments[1][:, None, None]).to(first.dtype)
+        elif is_fake and name == "__getitem__" and isinstance(arguments[1], list):
+            return first[torch.tensor(arguments[1])]  # torch would make that index on the GPU
         elif is_fake and name in ("numpy", "__array__"):
             raise TypeError("A tensor on cuda cannot become an array.")
         elif is_fake and name == "new_tensor":
@@ -85,7 +89,6 @@ def fake_cuda():
     with (
         patch.object(torch.nn.Module, "_apply", _swap_tensors),
         patch.object(FakeTensor, "tolist", lambda tensor: _stand_in(tensor).tolist()),
-        torch.backends.cudnn.flags(enabled=False),  # choosing it asks the driver
         _Transfers(),
     ):
         yield torch.device("cuda:0")

@@ -88,8 +88,8 @@ def test_calibrating_trains_nothing_and_counts_the_photos_that_the_filter_keeps(
     assert sum(before["pairs"].values()) == len(shop.library.pairs().filter(split="train"))
     (best,) = (row for row in before["taus"] if row["tau"] == before["suggested_tau"])
     assert best["wrong_pass"] + best["true_fail"] <= 0.2
-    shop.set(f"tau={shop.tau_keeping(3)}")
     shop.run("dreamsim_scores")
+    shop.set(f"tau={shop.tau_keeping(3)}")
     after = json.loads(shop.command("calibrate", "--json"))
     assert [row["photos_kept"] for row in after["taus"] if row["tau"] == shop.project.settings.tau] == [3]
 
