@@ -18,6 +18,7 @@ from bootcomp_pipeline.text_files import read_text
 
 NAME = "bootcomp.toml"
 
+_ALWAYS_WRITTEN = {"models", "scorer", "corpus", "compute", "automation"}
 _PRESETS = Path(__file__).parent / "presets"
 
 
@@ -85,11 +86,12 @@ def _format_1_meanings(values: Mapping[str, Any], has_format_1_store: bool) -> d
     """The settings that keep a file's meaning from format 1.
 
     There a vocabulary's tables replaced the built-in ones, and the `released` preset padded. A file that `init` wrote
-    then is known by having all three tables and no `extends`.
+    then is known by listing every table, but not `extends`.
     """
     changes, usual = dict[str, Any](), Categories().model_dump(exclude={"extends"})
     own = values.get("categories", {})
-    is_older = isinstance(own, dict) and "extends" not in own and (has_format_1_store or usual.keys() <= own.keys())
+    is_older = isinstance(own, dict) and "extends" not in own
+    is_older = is_older and (has_format_1_store or (usual.keys() <= own.keys() and values.keys() >= _ALWAYS_WRITTEN))
     if is_older and usual | own != usual:
         changes["categories"] = {"extends": "none", **{name: usual[name] for name in usual if name not in own}}
     if has_format_1_store and values.get("preset") == "released" and "fit" not in values.get("corpus", {}):

@@ -30,6 +30,7 @@ from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project import Project
 from bootcomp_pipeline.sources.listing import Entry, Listing, Rejection
 from bootcomp_pipeline.sources.locations import location_of
+from bootcomp_pipeline.sources.reading import PLAIN
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame
 
@@ -57,8 +58,21 @@ def preview(project: Project, found: Scan) -> tuple[pl.DataFrame, pl.DataFrame]:
     return frame(tables.PHOTOS, corpus.photos()), frame(tables.LISTED_PAIRS, corpus.pairs())
 
 
+def _refuse_products_as_people(project: Project, listings: list[Listing]) -> None:
+    """When a catalogue has gone or is empty, its folder looks like plain photos, test products among them."""
+    products = {*project.store.read(tables.LISTED_PAIRS, ["path"])["path"]}
+    products -= {entry.product for listing in listings for entry in listing.entries}
+    for listing in listings:
+        if PLAIN in listing.layouts and (found := products & {entry.photo for entry in listing.entries}):
+            raise BootCompError(
+                f"{min(found)} was a product, but no catalogue in {listing.path} names it now ({len(found)} in all).\n"
+                "Restore the catalogue, or move the product photos out of the source. Nothing was changed."
+            )
+
+
 class _Corpus:
     def __init__(self, project: Project, found: Scan, problems: Mapping[Reading, str]) -> None:
+        _refuse_products_as_people(project, found.listings)
         readings: Readings = {**stored_fingerprints(project.store, found.keys), **problems}
         self._vocabulary = Vocabulary(project.settings.categories)
         self._prints: Mapping[Reading, Fingerprint] = {k: v for k, v in readings.items() if isinstance(v, Fingerprint)}

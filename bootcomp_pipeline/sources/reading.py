@@ -27,7 +27,7 @@ from bootcomp_pipeline.sources.split_names import SplitNames, firmest
 
 _CORPORA = (viton_hd, dresscode, deepfashion_inshop)
 _LOOSER_LAYOUTS = (deepfashion_multimodal, laion, object_views)  # a catalogue beside their folders says more
-_PLAIN = "a folder of photos"
+PLAIN = "a folder of photos"
 _ACCEPTED = (
     "Accepted: VITON-HD, DressCode, DeepFashion (In-shop, MultiModal), LAION-Fashion tar shards, folders of photos, "
     "masked views of objects, and catalogues (CSV, Excel, Parquet, JSON) with a 'person' column."
@@ -60,7 +60,7 @@ class _Reader:
         """A photo that is given no split takes that of its catalogue's name, or of its folders' names."""
         for item in items:
             if isinstance(item, Entry) and not item.split:
-                own = self._names.of_folder(_folder_of(item.photo), is_plain=layout == _PLAIN)
+                own = self._names.of_folder(_folder_of(item.photo), is_plain=layout == PLAIN)
                 item = replace(item, split=placed) if (placed := firmest(split, own)) else item
             yield layout, item
 
@@ -110,7 +110,7 @@ class _Reader:
             layout, is_described = layouts[folder.path], folder.path in described
             if not layout:
                 if not is_described and str(folder.path) not in named:
-                    items += self._placed(_PLAIN, self._plain(folder))
+                    items += self._placed(PLAIN, self._plain(folder))
             elif not layouts.get(folder.path.parent) and (
                 folder.path.parent not in described if layout in _CORPORA else not is_described
             ):

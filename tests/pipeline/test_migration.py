@@ -78,6 +78,7 @@ def test_a_file_of_format_1_keeps_its_vocabulary_and_its_padding(tmp_path, has_r
         text = f'preset = "released" # ours\ncorpus.fit = "pad"\n[categories]\nother = {usual.other}\n'
         text += 'spellings.cup = ["mug"]\n'
         text += "".join(f"coarse.{name!r} = {choices}\n" for name, choices in usual.coarse.items())
+        text += "[models]\n[scorer]\n[compute]\n[automation]\n"
     file = put(tmp_path / "bootcomp.toml", text)
     for _ in range(2):
         settings = (project := Project.open(tmp_path)).settings

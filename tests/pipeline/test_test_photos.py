@@ -203,3 +203,12 @@ def test_products_are_never_taken_for_people(shop, tmp_path):
     put(shop / "list.txt", table(separator="\t"))
     roles = Corpus(tmp_path / "project", shop).files.filter(pl.col("role") != "other")["role"]
     assert sorted(roles) == ["photo", "photo", "product", "product"]
+
+
+@pytest.mark.parametrize("left", ["", table(ROWS[:1])], ids=["nothing", "a header"])
+def test_a_catalogue_that_a_failed_export_has_emptied_turns_no_product_into_a_person(shop, splits, left):
+    put(shop / "list.csv", table())
+    splits(shop)
+    put(shop / "list.csv", left)
+    with pytest.raises(BootCompError, match=r"pa\.png was a product"):
+        splits(shop)
