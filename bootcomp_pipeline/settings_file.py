@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from bootcomp_models.atomic import write_whole
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.prompts import well_formed
 from bootcomp_pipeline.settings import Categories, Preset, Settings
 from bootcomp_pipeline.text_files import read_text
 
@@ -70,6 +71,8 @@ def with_assignments(values: Mapping[str, Any], assignments: Sequence[str]) -> d
     merged = dict(values)
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
+        if well_formed(assignment) != assignment:
+            raise BootCompError(f"The value of {name} is not valid UTF-8 text.")
         if not equals:
             raise BootCompError(f"'{assignment}' is not of the form NAME=VALUE, such as corpus.shards=8.")
         try:
