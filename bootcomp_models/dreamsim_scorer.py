@@ -36,6 +36,7 @@ class DreamSim:
             with warnings.catch_warnings(), redirect_stdout(sys.stderr), weights_only():
                 # With the wrong keys peft only warns, and the result is a plain ViT that passes for DreamSim.
                 warnings.filterwarnings("error", message=".*missing adapter keys.*")
+                warnings.filterwarnings("ignore", message="Already found a `peft_config`")  # it wraps its model twice
                 self._model, self._preprocess = dreamsim(
                     pretrained=True, device=str(self._device), cache_dir=str(folder), dreamsim_type=variant
                 )

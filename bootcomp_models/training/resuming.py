@@ -35,11 +35,8 @@ def save_weights(accelerator: Accelerator, model: nn.Module, path: Path) -> bool
 
 
 def _save_pickle(value: object, path: Path) -> None:
-    with (
-        written_aside(path) as aside,
-        aside.open("wb") as file,
-    ):  # given a path, torch would not say that a disk is full
-        torch.save(value, file)
+    with written_aside(path) as aside, aside.open("wb") as file:
+        torch.save(value, file)  # given a path, it would not say that a disk is full
 
 
 class Progress:

@@ -70,7 +70,7 @@ def place(
             {
                 "key": content,
                 "is_test": is_test,
-                "said_train": TRAIN in said,
+                "said_train": TRAIN in said or (TEST not in said and records.get(content, {}).get("said_train", False)),
                 "lot": placings[key].lot,
                 "shows": sorted(each.shows) if is_test else [],
                 "signature": signatures[content] if is_test else b"",

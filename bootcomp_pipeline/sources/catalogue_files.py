@@ -3,9 +3,7 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -14,15 +12,12 @@ from pathlib import Path
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import SUFFIXES as PICTURES
 from bootcomp_pipeline.sources.listing import split_named
+from bootcomp_pipeline.sources.table_files import WORKBOOKS, json_records, picture_names, sheets_of
 from bootcomp_pipeline.text_files import read_text
 
 COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", *_WORKBOOKS)
-
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
-_PICTURE_SUFFIXES = tuple(PICTURES)
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
 
 
@@ -118,46 +113,27 @@ def _json_lines(path: Path) -> Iterator[Row]:
 def _parquet(path: Path) -> Iterator[Row]:
     import pyarrow.parquet as parquet
 
-    file = parquet.ParquetFile(io.BytesIO(path.read_bytes()))
-    _check_headings(path, names := file.schema_arrow.names)
-    batches = file.iter_batches(columns=[name for name in names if _heading(name) in COLUMNS])
-    for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
-        yield _row(f"row {number}", record.items())
-
-
-def _records(path: Path) -> list[dict[str, object]]:
-    """Those of a JSON file that is a list of objects. Any other JSON is no table."""
-    content = json.loads(read_text(path))
-    return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+    with path.open("rb") as opened:  # by name, Arrow would refuse one that is not UTF-8
+        file = parquet.ParquetFile(opened)
+        _check_headings(path, names := file.schema_arrow.names)
+        batches = file.iter_batches(columns=[name for name in names if _heading(name) in COLUMNS])
+        for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
+            yield _row(f"row {number}", record.items())
 
 
 def _json(path: Path) -> Iterator[Row]:
-    records = _records(path)
+    records = json_records(path)
     _check_headings(path, {_heading(name): None for record in records for name in record})
     for number, record in enumerate(records, start=1):
         yield _row(f"object {number}", record.items())
 
 
-def _sheets(path: Path) -> dict[str, list[tuple[str | None, ...]]]:
-    """Each sheet's cells as text, from its first row."""
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        return {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars().rows()
-            for name in book.sheet_names
-        }
-    except fastexcel.FastExcelError as error:
-        raise ValueError(str(error).partition("\n")[0]) from None
-
-
 def _workbook(path: Path) -> Iterator[Row]:
     """Every sheet that has a `person` column or names pictures. A sheet called test or train is that split."""
     tables = {}
-    for name, rows in _sheets(path).items():
+    for name, rows in sheets_of(path).items():
         start = max(range(min(len(rows), _TITLE_LINES)), key=lambda n: _likeness(rows[n]), default=0)
-        if rows and (_likeness(rows[start])[0] or any(_picture_names(cell for row in rows for cell in row))):
+        if rows and (_likeness(rows[start])[0] or any(picture_names(cell for row in rows for cell in row))):
             tables[name] = start, rows
     if not tables:
         _check_headings(path, ())
@@ -174,54 +150,8 @@ def _workbook(path: Path) -> Iterator[Row]:
 def read_rows(path: Path) -> list[Row]:
     """The rows that are not empty."""
     readers = {".parquet": _parquet, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    reader = (readers | dict.fromkeys(_WORKBOOKS, _workbook)).get(path.suffix.lower(), _csv)
+    reader = (readers | dict.fromkeys(WORKBOOKS, _workbook)).get(path.suffix.lower(), _csv)
     try:
         return [row for row in reader(path) if row.cells or row.problem]
     except (csv.Error, OSError, ValueError, RecursionError) as error:
         raise BootCompError(f"Cannot read the catalogue {path}: {error}.") from None
-
-
-def _picture_names(cells: Iterable[object]) -> Iterator[str]:
-    """The last step of each path or address of a picture."""
-    for cell in cells:
-        if isinstance(cell, list | dict):
-            yield from _picture_names(cell.values() if isinstance(cell, dict) else cell)
-        elif isinstance(cell, str) and "." in cell:
-            for part in re.split(r"[,;|\t\n\"]", cell):
-                for text in (part.strip(), *part.split()[:1]):  # a list may part its columns with spaces
-                    name = re.split(r"[/\\]", text.partition("?")[0])[-1]
-                    if name.lower().endswith(_PICTURE_SUFFIXES):
-                        yield name
-
-
-def pictures_named_in(path: Path) -> set[str]:
-    """The names of the pictures in any of a table's cells, whatever its headings. Empty, if it cannot be opened."""
-    suffix, cells = path.suffix.lower(), list[object]()
-    with suppress(BootCompError, OSError, ValueError, RecursionError):
-        if suffix in _WORKBOOKS:
-            cells = [cell for rows in _sheets(path).values() for row in rows for cell in row]
-        elif suffix == ".parquet":
-            import pyarrow.parquet as parquet
-
-            table = parquet.read_table(io.BytesIO(path.read_bytes()))
-            cells = [column.to_pylist() for column in table.columns if "string" in str(column.type)]
-        elif suffix == ".json":
-            cells = [_records(path)]
-        else:
-            cells = [path.read_bytes().decode("ascii", "replace")]  # enough for most names, in any encoding
-            cells.append(read_text(path))
-    return {*_picture_names(cells)}
-
-
-def may_be_a_table(path: Path) -> bool:
-    """A quick look, since a source may have a caption or a note beside each photo, or gigabytes of annotations."""
-    if (suffix := path.suffix.lower()) not in (".txt", ".json"):
-        return suffix in SUFFIXES
-    try:
-        with path.open("rb") as file:
-            start = file.read(2**20).replace(b"\0", b"").lower()
-    except OSError:
-        return False
-    if suffix == ".json" and not start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"["):
-        return False
-    return any(each.encode() in start for each in _PICTURE_SUFFIXES)

@@ -16,10 +16,14 @@ def _begins_with(path: Path, beginnings: tuple[bytes, ...]) -> bool:
         return False
 
 
+def _is_decomposed_photo(folder: Folder) -> bool:
+    return bool(folder.file("recipe.json") and folder.file("distances.json"))
+
+
 def is_output_folder(folder: Folder) -> bool:
     """An export, or one photo's folder from `bootcomp decompose`."""
     card = folder.file("README.md")
-    return bool((card and _begins_with(card, _CARDS)) or (folder.file("recipe.json") and folder.file("distances.json")))
+    return bool((card and _begins_with(card, _CARDS)) or _is_decomposed_photo(folder))
 
 
 def is_output(folder: Folder, name: str) -> bool:
@@ -27,3 +31,9 @@ def is_output(folder: Folder, name: str) -> bool:
     if not name.lower().endswith(".png"):
         return False
     return is_own_png(folder.path / name) or (folder.path.name == "sheets" and is_own_png(folder.path.parent / name))
+
+
+def was_written_into(folder: Folder) -> bool:
+    """Whether this very folder was a command's `--out`, and not just one above it."""
+    has_own = any(is_output(folder, name) for name in folder.pictures) or any(map(_is_decomposed_photo, folder.folders))
+    return not folder.is_project and (has_own or is_output_folder(folder))

@@ -17,6 +17,7 @@ from bootcomp_pipeline.sources import (
     laion,
     object_views,
     outputs,
+    table_files,
     viton_hd,
 )
 from bootcomp_pipeline.sources.catalogue_files import Row
@@ -128,7 +129,7 @@ def read_source(path: Path, *, is_alone: bool = True, project: Path | None = Non
     if path.is_dir():
         root = Folder(path)
         items, listing.outputs = reader.folder(root), reader.outputs
-        if listing.outputs and not items and not any(folder.is_project for folder in root.walk()):
+        if not items and outputs.was_written_into(root):
             items, listing.outputs = _Reader(names, with_outputs=True).folder(root), set()  # it was added on purpose
         for folder in root.walk():
             listing.files.update(map(folder.location, folder.files))
@@ -138,7 +139,7 @@ def read_source(path: Path, *, is_alone: bool = True, project: Path | None = Non
         raise BootCompError(
             f"The source {path} does not exist. Mount its disk or correct the path; nothing was changed."
         )
-    elif path.suffix.lower() in catalogue_files.SUFFIXES:
+    elif path.suffix.lower() in table_files.SUFFIXES:
         listing.files.add(location_of(path))
         items = [*reader.catalogue(path, catalogue_files.read_rows(path), Folder(path.parent))]
     else:

@@ -26,8 +26,8 @@ def _readings_in(path: Path) -> set[tuple[str, str] | None]:
 class SplitNames:
     """`test/`, `val/` and `test.csv` are test splits. `val2017/` or `gallery/` is one only beside its training twin.
 
-    Above the source, only twins count. A source that is the project's only one is never all for training because of
-    its name, since the project would have nothing to test on.
+    Above the source, only twins count, and none that holds the project. A project's only source is never all for
+    training because of its name, since there would be nothing to test on.
     """
 
     def __init__(self, source: Path, *, is_alone: bool, project: Path | None) -> None:
@@ -42,7 +42,10 @@ class SplitNames:
             return None
         split, rest = reading
         is_inside = path != self._source and path.is_relative_to(self._source)
-        if split_named(name) and path.is_relative_to(self._root):
+        if not path.is_relative_to(self._root):
+            if name.casefold() in _ONLY_BESIDE_TRAIN or (self._project and self._project.is_relative_to(path)):
+                return None  # such as ~/dev beside ~/training
+        elif split_named(name):
             if split == "test" and name.casefold() not in _ONLY_BESIDE_TRAIN:
                 return None if path == self._project or (path / PROJECT_FILE).exists() else split
             if split == "train" and is_inside and is_plain:

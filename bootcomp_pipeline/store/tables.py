@@ -82,7 +82,7 @@ SPLITS = _table(
     "splits",
     "Hash of the bytes of a photo, or of a copy of it, whether or not it is still in the sources",
     is_test=_column(pl.Boolean, "It is a test photo, until its source says otherwise"),
-    said_train=_column(pl.Boolean, "A source called it a training photo when it was last seen"),
+    said_train=_column(pl.Boolean, "A source has called it a training photo, and not taken that back"),
     lot=_column(pl.Float64, "Its family goes to test if this is below corpus.test_share", nullable=True),
     shows=_column(_TEXTS, "A test photo's products and item ids"),
     signature=_column(pl.Binary, "A test photo's 4x6 thumbnail, by which copies are known once it has gone"),

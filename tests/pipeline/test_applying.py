@@ -196,6 +196,11 @@ def test_no_output_comes_back_as_a_source_photo_unless_its_folder_is_added(shop,
     assert corpus.accounts_for(photos)[:3] == (1, 0, 0)
     for folder in ("generated", "decomposed", "eval/real"):
         assert len(read_source(photos / folder).entries) == len([*(photos / folder).rglob("*.png")])
+    for name in ("anna.png", "outfit.png", "hits.png"):  # as if the photos' disk were not mounted
+        (photos / name).unlink()
+    shutil.rmtree(photos / "sheets")
+    with pytest.raises(BootCompError, match="no usable photos"):
+        read_source(photos)
 
 
 def test_a_sheet_never_replaces_another_file(shop, tmp_path):

@@ -1,5 +1,6 @@
 """A test photo never reaches training, however a source marks it and whatever happens to its files."""
 
+import io
 import json
 import shutil
 
@@ -20,6 +21,11 @@ ROWS = [
 
 def table(rows=ROWS, separator=","):
     return "".join(separator.join(row) + "\n" for row in rows)
+
+
+def parquet(columns):
+    pl.DataFrame(columns).write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
 @pytest.fixture
@@ -68,10 +74,11 @@ def test_a_catalogue_is_read_whatever_its_format_and_place(shop, splits, name, c
         ("list.xlsx", workbook({"A": [("model", "split"), ("b.png", "test")]}), "no 'person' column"),
         ("lists/all.csv", table(), "no path in it leads"),
         ("feed.jsonl", '{"image": "https://shop.example/B.PNG?v=2"}', "no 'person' column"),
+        ("feed.parquet", parquet({"images": [["b.png"]]}), "no 'person' column"),
         ("held.txt", "b.png test\n", "no 'person' column"),
         ("list.csv", table().encode() + b"\x81\x8d", "Save it again"),
     ],
-    ids=["persons", "photo", "excel", "paths", "addresses", "a list", "an encoding"],
+    ids=["persons", "photo", "excel", "paths", "addresses", "parquet", "a list", "an encoding"],
 )
 def test_a_table_that_names_the_pictures_and_cannot_be_read_stops_and_says_why(shop, splits, name, content, cause):
     put(shop / name, content)
@@ -135,10 +142,12 @@ def test_a_folders_name_is_its_split(x, splits, folders, sources):
     assert "train" not in folders[0] or {found[name] for name in "abcdef"} == {"train"}
 
 
-@pytest.mark.parametrize(("folder", "source"), [("gallery", "."), ("test shoot", "."), ("train", "train")])
+@pytest.mark.parametrize(
+    ("folder", "source"), [("gallery", "."), ("test shoot", "."), ("train", "train"), ("dev/photos", "dev/photos")]
+)
 def test_other_names_leave_a_source_with_both_splits(x, splits, folder, source):
     people(x / folder, "abcdef")
-    (x / "test").mkdir()
+    (x / ("training" if "dev" in folder else "test")).mkdir()
     assert set(splits(x / source).values()) == {"train", "test"}
 
 
