@@ -26,7 +26,6 @@ from bootcomp_models.training.loop import prepare_data
 from bootcomp_models.training.memory import choose_sharding
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_models.training.stepping import Stepper
-from bootcomp_pipeline.workers.launching import launch_command
 from tests import training_run
 from tests.pictures import put
 from tests.training_run import SETTINGS, examples_for, first_batch, load, objective_for, run
@@ -112,6 +111,9 @@ def test_a_dropped_sample_sees_exactly_what_the_guidance_branch_sees(tiny, tmp_p
 
 
 def on_two_ranks(folder, *script):
+    pytest.importorskip("dagster")  # which a GPU image may lack
+    from bootcomp_pipeline.workers.launching import launch_command
+
     command, variables = launch_command(2, folder)
     return subprocess.run(
         [*command, *script], cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=240
