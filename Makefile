@@ -13,7 +13,7 @@ test: install
 
 # The whole demo held to its targets, the Dagster daemon and UI, real photos, faults and a cluster.
 test-long: install
-	$(BIN)/pytest -q -m long --numprocesses 2 --dist loadfile --no-loadscope-reorder tests/test_*.py tests/pipeline
+	$(BIN)/pytest -q -m long --numprocesses 2 --dist loadfile --no-loadscope-reorder tests/test_*.py tests/pipeline tests/models
 
 lint: install
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ from urllib.request import Request, urlopen
 
 import psutil
 
+MATERIALIZE = "source env.sh && dagster asset materialize --select composition_encoder"
+
 
 def attempt(folder, *arguments, timeout=900, **variables):
     command = [sys.executable, "-m", "bootcomp_pipeline", *map(str, arguments)]

@@ -141,6 +141,7 @@ def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, shard
         assert_same_training(weights_in(two, part), weights_in(tmp_path / part, part), start)
 
 
+@pytest.mark.long
 def test_two_sharded_ranks_resume_what_one_rank_saved(tiny, tmp_path):
     base, start = tiny("sdxl"), load_file(tiny("sdxl") / "unet" / "diffusion_pytorch_model.safetensors")
     for part in ("decomp", "comp"):

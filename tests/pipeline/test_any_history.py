@@ -85,7 +85,8 @@ class History:
         assert others() == before
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in (1, 2, 3))])
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(4))
 def test_any_series_of_changes_gives_the_rows_of_a_fresh_build_and_leaks_no_test_photo(shop, tmp_path, seed):
     history = History(shop, seed)
     changes = [history.add, history.remove, history.copy, history.enlarge, history.change_a_setting, history.prune]

@@ -139,6 +139,7 @@ def test_second_chances_redraw_only_what_failed_and_every_tau_reuses_them(shop):
     assert shop.library.trace(drawn["key"][-1])["made from"]["sampling"]["attempt"] == 2
 
 
+@pytest.mark.long
 def test_one_command_runs_the_ablations_as_partitions_and_compares_them(shop, page):
     result = json.loads(shop.command("ablate", "--size=3", "--seeds=2", "--json"))
     assert result["partitions"] == ["1+segmented", "1+segmented+seed1", "1", "1+seed1", "1+n3", "1+n3+seed1"]

@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dagster as dg
 import polars as pl
 import psutil
 import pytest
@@ -21,7 +22,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.operating.checking import check
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.workers import launching
-from tests.commands import attempt, bootcomp, computed, refusal, shell
+from tests.commands import MATERIALIZE, attempt, bootcomp, computed, refusal, shell
 from tests.pictures import person, put
 from tests.shops import Shop
 
@@ -224,3 +225,35 @@ def test_a_process_that_has_imported_triton_shows_its_error_and_no_list_of_leaks
     script = f"from bootcomp_pipeline.startup import *\nwith importing(): import triton\n{ending}"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "ZeroDivisionError: division by zero")
+
+
+@pytest.mark.long
+def test_killed_runs_leave_no_worker_and_do_not_block_the_same_command(shop):
+    project = shop.root
+    shop.set("composition.training.steps=9")
+    command = ["bash", "-c", MATERIALIZE.replace("&&", "&& exec")]
+    run = subprocess.Popen(command, cwd=project)
+    while not any((project / "data/training").glob("*/step-*")):
+        assert run.poll() is None
+        time.sleep(0.05)
+    workers = [
+        each
+        for each in psutil.Process(run.pid).children(recursive=True)
+        if "bootcomp_pipeline.workers" in each.cmdline()
+    ]
+    workers[-1].suspend()  # it keeps the devices, and a second run queues for them
+    queued = subprocess.Popen(command, cwd=project)
+    with dg.DagsterInstance.from_config(str(project / "dagster_home")) as instance:
+        while len(instance.event_log_storage.get_concurrency_info("devices").pending_steps) < 2:
+            assert queued.poll() is None
+            time.sleep(0.1)
+    for each in (queued, run):
+        each.kill()
+        each.wait()
+    workers[-1].resume()
+    _, alive = psutil.wait_procs(workers, timeout=20)
+    assert len(workers) == 2  # the launcher and its rank
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    assert shop.standing("composition_encoder").state == "stale"
+    subprocess.run(command, cwd=project, check=True, timeout=180)
+    assert shop.standing("composition_encoder").state == "up to date"

@@ -28,6 +28,7 @@ def mount(tmp_path):
         yield mounted
 
 
+@pytest.mark.long
 def test_a_power_cut_during_or_after_a_run_leaves_only_whole_work(finished_shop, mount, tmp_path, monkeypatch):
     shell(tmp_path, "truncate -s 1G disk.img && mkfs.ext4 -q disk.img")
     disk = mount(tmp_path / "disk.img")

@@ -72,7 +72,9 @@ def tiny_settings(tiny, preset):
     }
 
 
-@pytest.mark.parametrize("preset", ["released", "sdxl", pytest.param("sd15", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "preset", ["released", *(pytest.param(name, marks=pytest.mark.long) for name in ("sdxl", "sd15"))]
+)
 def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, monkeypatch, preset):
     """`sd15` runs on two launched ranks. The others' workers run in this process, which saves minutes of starting."""
     ranks = {"compute__devices": 2 if preset == "sd15" else 0}

@@ -1,25 +1,31 @@
 """The whole graph on the smoke preset. The tests share one project, and run in order."""
 
 import shutil
-import subprocess
 import sys
-import time
 
 import dagster as dg
 import lancedb
 import numpy as np
 import polars as pl
-import psutil
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from bootcomp_models import Composer, Decomposer
 from bootcomp_models.settings import RELEASED_COMPOSER
-from tests.commands import asset_nodes, bootcomp, computed, free_port, init, refusal, report_of, serving, shell
-from tests.shops import Shop
+from tests.commands import (
+    MATERIALIZE,
+    asset_nodes,
+    bootcomp,
+    computed,
+    free_port,
+    init,
+    refusal,
+    report_of,
+    serving,
+    shell,
+)
 
-MATERIALIZE = "source env.sh && dagster asset materialize --select composition_encoder"
 GRAPH = {
     "human_photos": ("shard", set()),
     "single_pair_corpus": ("shard", set()),
@@ -175,33 +181,3 @@ def test_the_ui_serves_the_designed_graph_on_loopback(project):
         )
         for name, node in nodes.items()
     } == GRAPH
-
-
-def test_killed_runs_leave_no_worker_and_do_not_block_the_same_command(project, finished):
-    Shop(project).set("composition.training.steps=9")
-    command = ["bash", "-c", MATERIALIZE.replace("&&", "&& exec")]
-    run = subprocess.Popen(command, cwd=project)
-    while not any((project / "data/training").glob("*/step-*")):
-        assert run.poll() is None
-        time.sleep(0.05)
-    workers = [
-        each
-        for each in psutil.Process(run.pid).children(recursive=True)
-        if "bootcomp_pipeline.workers" in each.cmdline()
-    ]
-    workers[-1].suspend()  # it keeps the devices, and a second run queues for them
-    queued = subprocess.Popen(command, cwd=project)
-    with dg.DagsterInstance.from_config(str(project / "dagster_home")) as instance:
-        while len(instance.event_log_storage.get_concurrency_info("devices").pending_steps) < 2:
-            assert queued.poll() is None
-            time.sleep(0.1)
-    for each in (queued, run):
-        each.kill()
-        each.wait()
-    workers[-1].resume()
-    _, alive = psutil.wait_procs(workers, timeout=20)
-    assert len(workers) == 2  # the launcher and its rank
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
-    assert Shop(project).standing("composition_encoder").state == "stale"
-    subprocess.run(command, cwd=project, check=True, timeout=180)
-    assert Shop(project).standing("composition_encoder").state == "up to date"

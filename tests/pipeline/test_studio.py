@@ -21,8 +21,9 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def studio(finished_shop, tmp_path_factory):
     shop = Shop(shutil.copytree(finished_shop.root, tmp_path_factory.mktemp("studio") / "shop", symlinks=True))
+    shop.add("s", sells=0, split="test")  # a top, beside a dress and a skirt that the encoder has not learnt
     with workers_in_process():
-        shop.run("single_pair_corpus")
+        shop.run("eval_set")
     with serving(shop.root, f"{sys.executable} -m bootcomp_pipeline studio") as (shop.address, shop.server):
         yield shop
 
@@ -72,6 +73,7 @@ def test_an_example_dresses_a_person_and_a_photo_tries_it_on(visit, studio, tmp_
     press(page, "Dress")
     assert Image.open(io.BytesIO(result := result_of(page))).size == (192, 256)
     assert recipe_in(result)["prompt"].startswith("A model wearing")
+    assert [each["category"] for each in recipe_in(result)["garments"]] == ["upper garment"]
 
 
 def test_two_visitors_at_once_each_get_their_own_garments(visit, tmp_path):
