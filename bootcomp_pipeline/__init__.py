@@ -1,11 +1,15 @@
 """BootComp as a Dagster pipeline: sources, store, assets, workers, reports and the command line."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bootcomp_pipeline.inspecting.library import Library
 
 __all__ = ["Library"]
+
+# Tables of pictures have small fragments on purpose, which LanceDB's tips advise against. It reads this on import.
+os.environ.setdefault("LANCEDB_LOG", "warn,lancedb::docs=off")
 
 
 def __getattr__(name: str) -> object:

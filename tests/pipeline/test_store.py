@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -50,3 +52,17 @@ def test_many_commits_leave_few_fragments_and_manifests_and_an_index_on_the_key(
     assert "key_idx" in table.search().where(col("key") == "007").explain_plan()
     assert sorted(store.read(SCORES)["key"]) == [*(f"{commit:03}" for commit in range(150)), "shared"]
     assert store.fetch(SCORES, ["007", "140", "shared"], "distance") == [0.15, 1.4, 1.49]
+
+
+def test_a_table_of_many_fragments_opens_without_lancedbs_advice(tmp_path, monkeypatch):
+    monkeypatch.delenv("LANCEDB_LOG")
+    (store := Store(tmp_path)).write(SCORES, scores("first"))
+    for n in range(101):
+        store.open(SCORES).add(scores(str(n)).to_dicts())
+    read = f"import lancedb; lancedb.connect({str(tmp_path / 'lancedb')!r}).open_table('scores').search().to_arrow()"
+    plain, ours = (
+        subprocess.run([sys.executable, "-c", first + read], capture_output=True, text=True, check=True).stderr
+        for first in ("", "import bootcomp_pipeline; ")
+    )
+    assert "small fragments" in plain
+    assert ours == ""
