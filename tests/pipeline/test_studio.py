@@ -23,7 +23,7 @@ def studio(finished_shop, tmp_path_factory):
     shop = Shop(shutil.copytree(finished_shop.root, tmp_path_factory.mktemp("studio") / "shop", symlinks=True))
     shop.add("s", sells=0, split="test")  # a top, beside a dress and a skirt that the encoder has not learnt
     with workers_in_process():
-        shop.run("eval_set")
+        shop.run()
     with serving(shop.root, f"{sys.executable} -m bootcomp_pipeline studio") as (shop.address, shop.server):
         yield shop
 
