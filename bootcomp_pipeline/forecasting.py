@@ -46,7 +46,8 @@ def _differing(first: pl.DataFrame, second: pl.DataFrame) -> int:
             rows = rows.with_columns(pl.col("labels").list.eval(file["key"] + file["category"].fill_null("")))
         return rows.drop("path", "source", strict=False).with_columns(cs.list().list.join("/"))
 
-    return len(facts(first).join(facts(second), on=facts(first).columns, how="anti", nulls_equal=True))
+    own = facts(first)
+    return len(own.join(facts(second), on=own.columns, how="anti", nulls_equal=True))
 
 
 def _source_changes(project: Project) -> _SourceChanges:

@@ -83,9 +83,10 @@ def _folders(photos: Sequence[Path], out: Path) -> dict[Path, Path]:
     stems = Counter(folded(path.stem) for path in {*photos})
 
     def name(path: Path) -> str:
-        if stems[folded(path.stem)] == 1 and not ntpath.isreserved(f"./{path.stem}") and path.stem.strip("."):
+        is_reserved = ntpath.isreserved(f"./{path.stem}")
+        if stems[folded(path.stem)] == 1 and not is_reserved and path.stem.strip("."):
             return path.stem
-        stem = re.sub(r"[^\w -]", "_", path.stem) if ntpath.isreserved(f"./{path.stem}") else path.stem
+        stem = re.sub(r"[^\w -]", "_", path.stem) if is_reserved else path.stem
         return f"{stem}-{seed_of(str(path)) % 16**6:06x}"
 
     return {path: out / name(path) for path in photos}
