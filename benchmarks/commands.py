@@ -10,7 +10,7 @@ import time
 from tempfile import TemporaryDirectory
 
 from bootcomp_pipeline import Library
-from bootcomp_pipeline.project import VARIABLE
+from bootcomp_pipeline.project.project import VARIABLE
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from bootcomp_models import Composer, Outfit, Parser
-from bootcomp_models.categories import ATR, PANTS, SHOES, SKIRT, SUNGLASSES, UPPER
-from bootcomp_models.sheets import captioned, contact_sheet
+from bootcomp_models.files.sheets import captioned, contact_sheet
+from bootcomp_models.text.categories import ATR, PANTS, SHOES, SKIRT, SUNGLASSES, UPPER
 from bootcomp_models.world.cast import BACKDROPS, Garment, Person, random_garment, random_person
 from bootcomp_models.world.drawing import draw_person, draw_product
 from bootcomp_models.world.joints import pose_map_of

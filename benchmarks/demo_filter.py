@@ -16,17 +16,18 @@ import polars as pl
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_models.world.likeness import picks_out, product_look
-from bootcomp_pipeline import Library, running
-from bootcomp_pipeline.lineage import filtering
-from bootcomp_pipeline.lineage.garments import Scores
-from bootcomp_pipeline.pictures import Pictures
-from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.request import Request
-from bootcomp_pipeline.scaffold import create_project
-from bootcomp_pipeline.scoring import load_scorer
-from bootcomp_pipeline.settings_file import settings_from, with_assignments
+from bootcomp_pipeline import Library
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.decomposed_garments import Scores
+from bootcomp_pipeline.assets.dreamsim_scores.scorers import load_scorer
+from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.orchestration import run as running
+from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.scaffold import create_project
+from bootcomp_pipeline.project.settings_file import settings_from, with_assignments
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.sources.world import truth_of
-from bootcomp_pipeline.weights import Weights
 
 TAUS = ("0.15", "0.2", "0.3", "0.4", "0.5", "1")
 CHANCES = 3

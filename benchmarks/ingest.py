@@ -66,8 +66,8 @@ def baseline(to_array: bool, photos: Path) -> dict[str, float]:
 
 def product(photos: Path) -> dict[str, float]:
     from bootcomp_pipeline.corpus.ingest import ingest
-    from bootcomp_pipeline.project import Project
-    from bootcomp_pipeline.settings_file import settings_from
+    from bootcomp_pipeline.project.project import Project
+    from bootcomp_pipeline.project.settings_file import settings_from
     from bootcomp_pipeline.store.tables import PHOTOS
 
     with TemporaryDirectory() as root:

@@ -22,9 +22,9 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from bootcomp_models.keys import bytes_key, file_key
-from bootcomp_pipeline.operating.verifying import verify
-from bootcomp_pipeline.project import VARIABLE, Project
-from bootcomp_pipeline.scaffold import create_project
+from bootcomp_pipeline.maintenance.verify import verify
+from bootcomp_pipeline.project.project import VARIABLE, Project
+from bootcomp_pipeline.project.scaffold import create_project
 from bootcomp_pipeline.store import tables
 
 # Small batches, each committed at once, so that kills land between commits and inside them.

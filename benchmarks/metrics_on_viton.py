@@ -13,7 +13,7 @@ from bootcomp_models.embedding import VisionModel
 from bootcomp_models.images import fit_image, fit_labels, load_image
 from bootcomp_models.metrics.fidelity import Fidelity
 from bootcomp_models.metrics.mp_lpips import MpLpips
-from bootcomp_models.perceptual import Lpips
+from bootcomp_models.perception.lpips import Lpips
 
 TOP = (5, 6, 7)
 _SMALL = "facebook/dinov2-small"

@@ -12,12 +12,13 @@ from tempfile import TemporaryDirectory
 import tomlkit
 
 from bootcomp_models import Decomposer
-from bootcomp_models.loading import tune_process
 from bootcomp_models.pixels import to_tensor
-from bootcomp_pipeline import Library, running
-from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.request import Request
-from bootcomp_pipeline.settings_file import with_assignments
+from bootcomp_models.runtime.loading import tune_process
+from bootcomp_pipeline import Library
+from bootcomp_pipeline.orchestration import run as running
+from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.settings_file import with_assignments
 
 
 def bare_rate(project: Project, batches: int = 8) -> float:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from bootcomp_pipeline.project import VARIABLE
+from bootcomp_pipeline.project.project import VARIABLE
 
 
 def write_models(folder: Path) -> None:
@@ -26,7 +26,7 @@ def write_models(folder: Path) -> None:
     from transformers import SegformerConfig, SegformerForSemanticSegmentation, SegformerImageProcessor
 
     from benchmarks.speed.models import SCHEDULE, SDXL, Models
-    from bootcomp_models.categories import ATR_NAMES
+    from bootcomp_models.text.categories import ATR_NAMES
     from tests.tiny_models import dreamsim
 
     torch.manual_seed(0)

@@ -21,19 +21,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from bootcomp_models.categories import PANTS, SHOES, UPPER
-from bootcomp_models.checkpoint import write_card
-from bootcomp_models.hub import BUILT_IN_FOLDER
+from bootcomp_models.files.checkpoint import write_card
+from bootcomp_models.files.hub import BUILT_IN_FOLDER
 from bootcomp_models.keys import bytes_key
+from bootcomp_models.text.categories import PANTS, SHOES, UPPER
 from bootcomp_pipeline import Library
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.decomposed_garments import Garments, Scores, Segments
 from bootcomp_pipeline.corpus.ingest import ingest
 from bootcomp_pipeline.corpus.scanning import scan
-from bootcomp_pipeline.lineage import filtering
-from bootcomp_pipeline.lineage.garments import Garments, Scores, Segments
 from bootcomp_pipeline.lineage.sets import save_set
-from bootcomp_pipeline.project import VARIABLE, Project
+from bootcomp_pipeline.project.project import VARIABLE, Project
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.weights import Weights
 
 CHANNELS, LATENT_CHANNELS, CLUSTERS = 768, 48, 500
 CHUNK, QUERIES = 20_000, 50

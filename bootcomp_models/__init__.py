@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bootcomp_models.attaching import attach
-    from bootcomp_models.composer import Composer
-    from bootcomp_models.decomposer import Decomposer
+    from bootcomp_models.diffusion.attaching import attach
+    from bootcomp_models.diffusion.composer import Composer
+    from bootcomp_models.diffusion.decomposer import Decomposer
+    from bootcomp_models.diffusion.outfit import Outfit
     from bootcomp_models.errors import BootCompError
     from bootcomp_models.images import load_image
-    from bootcomp_models.outfit import Outfit
-    from bootcomp_models.parser import Parser
-    from bootcomp_models.segments import cut_segments
+    from bootcomp_models.perception.parser import Parser
+    from bootcomp_models.perception.segments import cut_segments
 
 __all__ = ["BootCompError", "Composer", "Decomposer", "Outfit", "Parser", "attach", "cut_segments", "load_image"]
 

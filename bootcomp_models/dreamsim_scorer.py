@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.dreamsim_weights import DEFAULT_FOLDER, Variant, adapter_files, unavailable
-from bootcomp_models.loading import Device, pick_device
-from bootcomp_models.pickles import weights_only
+from bootcomp_models.files.dreamsim_weights import DEFAULT_FOLDER, Variant, adapter_files, unavailable
+from bootcomp_models.files.pickles import weights_only
+from bootcomp_models.runtime.loading import Device, pick_device
 
 
 class DreamSim:

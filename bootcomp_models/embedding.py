@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoImageProcessor, AutoModel
 
-from bootcomp_models.hub import Model
-from bootcomp_models.loading import Device, load_weights, pick_device
+from bootcomp_models.files.hub import Model
+from bootcomp_models.runtime.loading import Device, load_weights, pick_device
 
 
 class Embedder(Protocol):

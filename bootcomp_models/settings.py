@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
-from bootcomp_models.prompts import GARMENT, OUTFIT, PRODUCT
+from bootcomp_models.text.prompts import GARMENT, OUTFIT, PRODUCT
 
 _SCHEDULERS = (
     "DDIM DDPM DEISMultistep DPMSolverMultistep DPMSolverSDE DPMSolverSinglestep EulerAncestralDiscrete EulerDiscrete "

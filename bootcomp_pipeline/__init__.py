@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bootcomp_pipeline.inspecting.library import Library
+    from bootcomp_pipeline.library.library import Library
 
 __all__ = ["Library"]
 
@@ -16,6 +16,6 @@ def __getattr__(name: str) -> object:
     """`Library` loads on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from bootcomp_pipeline.inspecting.library import Library
+    from bootcomp_pipeline.library.library import Library
 
     return Library

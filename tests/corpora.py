@@ -6,8 +6,8 @@ import polars as pl
 
 from bootcomp_pipeline.corpus.accounts import file_counts
 from bootcomp_pipeline.corpus.ingest import ingest
-from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.settings_file import settings_from
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.settings_file import settings_from
 from bootcomp_pipeline.store import tables
 
 

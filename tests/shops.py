@@ -11,16 +11,18 @@ from typer.testing import CliRunner
 
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_product
-from bootcomp_pipeline import Library, running, settings_file
+from bootcomp_pipeline import Library
 from bootcomp_pipeline.assets.all import definitions_for
+from bootcomp_pipeline.assets.graph import label_of
 from bootcomp_pipeline.cli import app
-from bootcomp_pipeline.forecasting import by_asset, forecast
-from bootcomp_pipeline.instance import QUIET, open_instance
-from bootcomp_pipeline.lineage.graph import label_of
 from bootcomp_pipeline.lineage.survey import Survey
-from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.request import Request
-from bootcomp_pipeline.workers import launching
+from bootcomp_pipeline.orchestration import launching
+from bootcomp_pipeline.orchestration import run as running
+from bootcomp_pipeline.orchestration.dry_run import by_asset, forecast
+from bootcomp_pipeline.orchestration.instance import QUIET, open_instance
+from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.project import settings_file
+from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.workers.jobs import perform
 from tests.commands import computed
 from tests.pictures import person, put

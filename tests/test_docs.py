@@ -9,7 +9,7 @@ import pytest
 from typer.main import get_command
 
 from bootcomp_pipeline.cli import app
-from bootcomp_pipeline.settings_file import settings_from
+from bootcomp_pipeline.project.settings_file import settings_from
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]

@@ -21,7 +21,10 @@ for module in pkgutil.walk_packages(bootcomp_models.__path__, "bootcomp_models."
             EVERY_MODEL_MODULE,
             {"bootcomp_pipeline", "dagster", "polars", "lancedb", "pandera", "dreamsim", "lpips", "torch_fidelity"},
         ),
-        ("import bootcomp_pipeline.definitions, bootcomp_pipeline.running, bootcomp_pipeline.status", {"torch"}),
+        (
+            "import bootcomp_pipeline.definitions, bootcomp_pipeline.orchestration.run",
+            {"torch"},
+        ),
         (
             "from bootcomp_pipeline.cli import app; app(['--help'], standalone_mode=False)",
             {"torch", "dagster", "polars"},

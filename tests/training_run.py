@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.hub import Model
-from bootcomp_models.prompts import GARMENT
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.files.hub import Model
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
+from bootcomp_models.text.prompts import GARMENT
 from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.examples import Encodings, Example
 from bootcomp_models.training.loop import Folders, train

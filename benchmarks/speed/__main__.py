@@ -10,7 +10,7 @@ import torch
 from benchmarks.speed import contests, counting
 from benchmarks.speed.contests import Result, Sampled
 from benchmarks.speed.models import NARROW, SDXL, TINY, Models
-from bootcomp_models.loading import fastest_precision, pick_device, pick_dtype, tune_process
+from bootcomp_models.runtime.loading import fastest_precision, pick_device, pick_dtype, tune_process
 from bootcomp_models.settings import RELEASED_DECOMPOSER, Training
 
 WORKS = ("decompose", "compose", "train", "count")

@@ -13,12 +13,12 @@ from diffusers.utils.torch_utils import randn_tensor
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.network import transformer_blocks
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.network import transformer_blocks
+from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.pixels import to_images, to_tensor
-from bootcomp_models.prompts import garment_prompt, product_prompt
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
-from bootcomp_models.text import Text
+from bootcomp_models.text.prompts import garment_prompt, product_prompt
 from bootcomp_models.training.noise import add_noise
 
 

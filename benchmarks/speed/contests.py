@@ -16,11 +16,11 @@ from PIL import Image
 from benchmarks.speed.baseline import Baseline, PlainTraining
 from benchmarks.speed.models import Models
 from bootcomp_models import Composer, Decomposer, Outfit
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.batching import full_batch
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.network import Network
 from bootcomp_models.keys import seed_of
-from bootcomp_models.network import Network
 from bootcomp_models.pixels import to_tensor
+from bootcomp_models.runtime.batching import full_batch
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling, Training
 from bootcomp_models.training.examples import Example
 from bootcomp_models.training.loop import prepare_data

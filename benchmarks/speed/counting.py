@@ -15,13 +15,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed.baseline import Baseline
 from benchmarks.speed.models import SDXL, Models
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.composer import Composer
-from bootcomp_models.decomposer import Decomposer
-from bootcomp_models.network import Network
-from bootcomp_models.sampling import Guided
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.network import Network
+from bootcomp_models.diffusion.backbones.unet.text import Text, TextEncoder
+from bootcomp_models.diffusion.composer import Composer
+from bootcomp_models.diffusion.decomposer import Decomposer
+from bootcomp_models.diffusion.sampling import Guided
 from bootcomp_models.settings import RELEASED_DECOMPOSER, ComposerSampling
-from bootcomp_models.text import Text, TextEncoder
 from bootcomp_models.training.batches import Batch
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective, Objective
 

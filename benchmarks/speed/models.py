@@ -8,9 +8,9 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 from torch import nn
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection
 
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.hub import Model
-from bootcomp_models.text import TextEncoder
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.text import TextEncoder
+from bootcomp_models.files.hub import Model
 from bootcomp_models.world.pretraining.language import untrained_text_encoder
 
 SCHEDULE = {

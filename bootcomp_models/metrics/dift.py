@@ -4,11 +4,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.attention import Extension
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.hub import Model
-from bootcomp_models.loading import Device
+from bootcomp_models.diffusion.attention import Extension
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.files.hub import Model
 from bootcomp_models.pixels import to_tensor
+from bootcomp_models.runtime.loading import Device
 
 _TIMESTEP, _UP_BLOCK, _DRAWS = 41, 2, 8
 

@@ -11,8 +11,8 @@ from PIL import Image
 from torch import Tensor
 
 from bootcomp_models.embedding import Embedder, cosine_distance
+from bootcomp_models.files.label_maps import Mask
 from bootcomp_models.images import fit_image
-from bootcomp_models.label_maps import Mask
 from bootcomp_models.metrics.intervals import mean_of
 from bootcomp_models.metrics.mp_lpips import MpLpips, Product
 from bootcomp_models.metrics.regions import garment_region

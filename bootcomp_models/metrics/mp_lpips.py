@@ -10,9 +10,9 @@ from PIL import Image
 from scipy import ndimage
 from torch import Tensor
 
-from bootcomp_models.label_maps import Mask
+from bootcomp_models.files.label_maps import Mask
 from bootcomp_models.metrics.regions import product_mask
-from bootcomp_models.perceptual import Lpips, squared_distance
+from bootcomp_models.perception.lpips import Lpips, squared_distance
 from bootcomp_models.pixels import to_tensor
 
 Matcher = Callable[[Image.Image], Tensor]

@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.hub import Model
-from bootcomp_models.loading import Device, pick_device
+from bootcomp_models.files.hub import Model
+from bootcomp_models.files.pickles import load_pickle
 from bootcomp_models.metrics.inception_weights import inception_file
 from bootcomp_models.metrics.intervals import Counts, estimate
-from bootcomp_models.pickles import load_pickle
+from bootcomp_models.runtime.loading import Device, pick_device
 
 _KERNEL_ROWS = 2048
 

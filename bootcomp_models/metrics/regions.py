@@ -4,9 +4,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from bootcomp_models.files.label_maps import Mask
 from bootcomp_models.images import WHITE, fit_image
-from bootcomp_models.label_maps import Mask
-from bootcomp_models.segments import without_specks
+from bootcomp_models.perception.segments import without_specks
 
 _LEAST_CONTRAST = 10  # in 8-bit levels, against the backdrop
 

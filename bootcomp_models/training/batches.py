@@ -12,10 +12,10 @@ import torch
 from diffusers import DDPMScheduler
 from torch import Tensor
 
+from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.keys import seed_of
-from bootcomp_models.prompts import garment_prompt
 from bootcomp_models.settings import Training
-from bootcomp_models.text import Text
+from bootcomp_models.text.prompts import garment_prompt
 from bootcomp_models.training.examples import Encodings, Example
 from bootcomp_models.training.noise import add_noise, noise_levels
 

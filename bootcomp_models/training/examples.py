@@ -12,11 +12,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from tqdm import tqdm
 
-from bootcomp_models.atomic import written_aside
-from bootcomp_models.backbone import Backbone
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.atomic import written_aside
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.text import Text
 from bootcomp_models.training.encoding_files import encoding_file
 
 PictureLoader = Callable[[Sequence[str]], Sequence[Image.Image]]

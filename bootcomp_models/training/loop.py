@@ -13,16 +13,16 @@ from safetensors.torch import load_file, save_file
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from bootcomp_models.acceleration import Choice
-from bootcomp_models.batching import overlapped
-from bootcomp_models.checkpoint import Card, write_card
-from bootcomp_models.checksums import write_checksums
+from bootcomp_models.diffusion.acceleration import Choice
 from bootcomp_models.errors import BootCompError, Stopped
+from bootcomp_models.files.checkpoint import Card, write_card
+from bootcomp_models.files.checksums import write_checksums
+from bootcomp_models.files.sheets import contact_sheet
 from bootcomp_models.images import Fit
-from bootcomp_models.prompts import GARMENT, garment_prompt
+from bootcomp_models.runtime.batching import overlapped
+from bootcomp_models.runtime.signals import on_sigterm
 from bootcomp_models.settings import Training
-from bootcomp_models.sheets import contact_sheet
-from bootcomp_models.signals import on_sigterm
+from bootcomp_models.text.prompts import GARMENT, garment_prompt
 from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_models.training.examples import Encodings, Example, PictureLoader

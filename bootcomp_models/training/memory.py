@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, fully_shard
 
+from bootcomp_models.diffusion.backbones.unet.network import transformer_blocks
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.network import transformer_blocks
 from bootcomp_models.settings import Training
 from bootcomp_models.training.objectives import Objective
 from bootcomp_models.training.ranks import backend_for

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bootcomp_models.loading import fastest_precision
+from bootcomp_models.runtime.loading import fastest_precision
 
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic's coefficients, as in torch.optim.Muon

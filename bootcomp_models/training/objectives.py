@@ -7,13 +7,13 @@ from typing import ClassVar
 from PIL import Image
 from torch import Tensor, nn
 
-from bootcomp_models.acceleration import Choice
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
-from bootcomp_models.composer import Composer
-from bootcomp_models.decomposer import Decomposer
-from bootcomp_models.network import Network
-from bootcomp_models.outfit import Outfit
+from bootcomp_models.diffusion.acceleration import Choice
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.network import Network
+from bootcomp_models.diffusion.composer import Composer
+from bootcomp_models.diffusion.decomposer import Decomposer
+from bootcomp_models.diffusion.outfit import Outfit
+from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
 from bootcomp_models.training.batches import Batch

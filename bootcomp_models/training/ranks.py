@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
-from bootcomp_models.loading import fastest_precision, pick_device
+from bootcomp_models.runtime.loading import fastest_precision, pick_device
 from bootcomp_models.training import RENDEZVOUS_VARIABLE
 
 # Ranks wait for each other after their share of the rows or encodings, which can differ by hours.

@@ -14,9 +14,9 @@ from torch import nn
 from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_map_only
 
-from bootcomp_models.atomic import PARTIAL, remove, written_aside
-from bootcomp_models.checksums import damaged_files, write_checksums
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.atomic import PARTIAL, remove, written_aside
+from bootcomp_models.files.checksums import damaged_files, write_checksums
 from bootcomp_models.training.shards import fill, local, rank_file, rank_files, written_together
 
 _KEPT = 2

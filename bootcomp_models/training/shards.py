@@ -10,7 +10,7 @@ from accelerate.utils import broadcast_object_list
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from bootcomp_models.atomic import written_aside
+from bootcomp_models.files.atomic import written_aside
 
 
 def local(tensor: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ import colorsys
 from dataclasses import dataclass
 from random import Random
 
-from bootcomp_models.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER
-from bootcomp_models.prompts import outfit_prompt
+from bootcomp_models.text.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER
+from bootcomp_models.text.prompts import outfit_prompt
 
 Colour = tuple[int, int, int]
 

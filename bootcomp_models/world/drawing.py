@@ -6,7 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from bootcomp_models.categories import ATR, ATR_NAMES, BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER
+from bootcomp_models.text.categories import (
+    ATR,
+    ATR_NAMES,
+    BAG,
+    DRESS,
+    HAT,
+    PANTS,
+    SCARF,
+    SHOES,
+    SKIRT,
+    SUNGLASSES,
+    UPPER,
+)
 from bootcomp_models.world.cast import BACKDROPS, Colour, Garment, Person, Pose
 from bootcomp_models.world.shapes import (
     BOOT_Y,

@@ -2,7 +2,7 @@
 
 from PIL import Image
 
-from bootcomp_models.skeletons import Point, draw_skeleton
+from bootcomp_models.perception.skeletons import Point, draw_skeleton
 from bootcomp_models.world.cast import Person
 from bootcomp_models.world.drawing import HEIGHT, WIDTH
 from bootcomp_models.world.shapes import ARM_LENGTH, BOOT_Y, HEAD_Y, WAIST_Y, Body

@@ -6,7 +6,7 @@ The unit is a pixel of a 128x96 picture. x is 0 on the body's centre line and y 
 import math
 from dataclasses import dataclass
 
-from bootcomp_models.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER
+from bootcomp_models.text.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER
 from bootcomp_models.world.cast import Garment, Pose
 
 Point = tuple[float, float]

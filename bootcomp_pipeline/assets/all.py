@@ -2,10 +2,11 @@
 
 import dagster as dg
 
-from bootcomp_pipeline.assets import checks, composition, corpus, decomposition, evaluation, sensors
-from bootcomp_pipeline.assets.declaring import Declared
-from bootcomp_pipeline.assets.work import ProjectResource
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.assets import checks, composition, corpus, decomposition, evaluation
+from bootcomp_pipeline.lineage.run import ProjectResource
+from bootcomp_pipeline.orchestration import sensors
+from bootcomp_pipeline.orchestration.definitions import Declared
+from bootcomp_pipeline.project.project import Project
 
 
 def definitions_for(project: Project) -> dg.Definitions:

@@ -3,8 +3,8 @@
 import dagster as dg
 import polars as pl
 
-from bootcomp_pipeline.assets.work import ProjectResource
 from bootcomp_pipeline.corpus.accounts import rejected_shares
+from bootcomp_pipeline.lineage.run import ProjectResource
 from bootcomp_pipeline.store import tables
 
 

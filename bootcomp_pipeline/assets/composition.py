@@ -2,13 +2,13 @@
 
 import dagster as dg
 
-from bootcomp_models.checkpoint import ENCODER
-from bootcomp_pipeline.assets.declaring import asset
-from bootcomp_pipeline.assets.work import Work
-from bootcomp_pipeline.lineage.captions import Captions
-from bootcomp_pipeline.lineage.filtering import single_garment_warning
+from bootcomp_models.files.checkpoint import ENCODER
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.filtered_multi_garment_set import single_garment_warning
+from bootcomp_pipeline.lineage.run import Work
 from bootcomp_pipeline.lineage.training import encoder_examples, encoder_plan, publish
-from bootcomp_pipeline.scaffold import settle_encoder_start
+from bootcomp_pipeline.orchestration.definitions import asset
+from bootcomp_pipeline.project.scaffold import settle_encoder_start
 from bootcomp_pipeline.store import tables
 
 

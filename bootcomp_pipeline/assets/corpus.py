@@ -3,13 +3,13 @@
 import dagster as dg
 import polars as pl
 
-from bootcomp_pipeline.assets.declaring import asset
-from bootcomp_pipeline.assets.work import Work, result
+from bootcomp_pipeline.assets.decomposed_garments import Segments
+from bootcomp_pipeline.assets.single_pair_corpus import Classifications, Products
 from bootcomp_pipeline.corpus.accounts import rejected_files, require_corpus
 from bootcomp_pipeline.corpus.ingest import ingest
-from bootcomp_pipeline.lineage.garments import Segments
-from bootcomp_pipeline.lineage.pairs import Classifications, Products
+from bootcomp_pipeline.lineage.run import Work, result
 from bootcomp_pipeline.lineage.sets import column_key
+from bootcomp_pipeline.orchestration.definitions import asset
 from bootcomp_pipeline.store import tables
 
 JUST_INGESTED = "bootcomp/just-ingested"  # a run tag, which saves listing the sources twice in a row

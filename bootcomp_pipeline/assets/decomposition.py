@@ -4,13 +4,15 @@ import dagster as dg
 import numpy as np
 import polars as pl
 
-from bootcomp_models.checkpoint import DECOMPOSER
-from bootcomp_pipeline.assets.declaring import asset
-from bootcomp_pipeline.assets.work import Work, result
-from bootcomp_pipeline.lineage import filtering, ownership, recipes
-from bootcomp_pipeline.lineage.garments import Garments, Scores, Segments
+from bootcomp_models.files.checkpoint import DECOMPOSER
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.decomposed_garments import Garments, Scores, Segments
+from bootcomp_pipeline.assets.filtered_multi_garment_set import tau_scorer as ownership
+from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.run import Work, result
 from bootcomp_pipeline.lineage.sets import save_set
 from bootcomp_pipeline.lineage.training import decomposer_examples, decomposer_plan, publish
+from bootcomp_pipeline.orchestration.definitions import asset
 from bootcomp_pipeline.store import tables
 
 

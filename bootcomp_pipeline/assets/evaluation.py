@@ -2,13 +2,13 @@
 
 import dagster as dg
 
-from bootcomp_pipeline.assets.declaring import asset
-from bootcomp_pipeline.assets.work import Work, result
+from bootcomp_pipeline.assets.decomposed_garments import Scores
+from bootcomp_pipeline.assets.eval_report import People, eval_outfits, report_key
 from bootcomp_pipeline.lineage import rates, recipes
-from bootcomp_pipeline.lineage.evaluation import People, eval_outfits, report_key
-from bootcomp_pipeline.lineage.garments import Scores
+from bootcomp_pipeline.lineage.run import Work, result
 from bootcomp_pipeline.lineage.sets import save_set
-from bootcomp_pipeline.report.serving import report_url
+from bootcomp_pipeline.orchestration.definitions import asset
+from bootcomp_pipeline.orchestration.report_server import report_url
 from bootcomp_pipeline.store import tables
 
 

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.cli import applying, evaluating, inspecting, operating, pipeline, removing
+from bootcomp_pipeline.cli import deletion, evaluation, inference, library, operations, pipeline
 from bootcomp_pipeline.disk import explaining_full_disk
 from bootcomp_pipeline.startup import run_and_exit
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (pipeline, applying, evaluating, inspecting, removing, operating):
+for module in (pipeline, inference, evaluation, library, deletion, operations):
     app.add_typer(module.app)
 
 

@@ -25,7 +25,7 @@ def init(
     assignments: Assignments = None,
 ) -> None:
     """Make a project."""
-    from bootcomp_pipeline.scaffold import create_project
+    from bootcomp_pipeline.project.scaffold import create_project
 
     for summary in create_project(folder, preset, source or [], assignments or []):
         say(summary)
@@ -38,8 +38,8 @@ def add(
     in_place_of: Annotated[Path | None, Option(metavar="OLD", help="The source has moved from here.")] = None,
 ) -> None:
     """Add a source, recognising its layout."""
-    from bootcomp_pipeline.project import Project
-    from bootcomp_pipeline.scaffold import add_source
+    from bootcomp_pipeline.project.project import Project
+    from bootcomp_pipeline.project.scaffold import add_source
 
     say(add_source(Project.open(), path, in_place_of))
 
@@ -55,9 +55,9 @@ def run(
 ) -> None:
     """Bring the assets up to date. What is already computed is reused."""
     with importing():
-        from bootcomp_pipeline import forecasting
-        from bootcomp_pipeline.project import Project
-        from bootcomp_pipeline.request import Request
+        from bootcomp_pipeline.orchestration import dry_run as forecasting
+        from bootcomp_pipeline.orchestration.request import Request
+        from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
     request = Request(project, until, tau or [])
@@ -68,7 +68,7 @@ def run(
             counts = forecasting.by_asset(forecasts)
         else:
             with importing():
-                from bootcomp_pipeline import running
+                from bootcomp_pipeline.orchestration import run as running
 
             outcome = running.run(project, request, say)
             say(*(f"Report: {report}" for report in outcome.reports))
@@ -84,10 +84,10 @@ def status(
 ) -> None:
     """Show rows, rejections and staleness by asset, at the project's tau."""
     with importing():
-        from bootcomp_pipeline.lineage.graph import GRAPH
+        from bootcomp_pipeline.assets.graph import GRAPH
         from bootcomp_pipeline.lineage.survey import Survey
-        from bootcomp_pipeline.project import Project
-        from bootcomp_pipeline.status import describe
+        from bootcomp_pipeline.orchestration.status import describe
+        from bootcomp_pipeline.project.project import Project
 
     survey = Survey(project := Project.open())
     standings = {name: survey.of(name) for name in GRAPH}
@@ -101,9 +101,9 @@ def status(
 def taus(remove: Annotated[list[str] | None, Option(metavar="X", help="Stop refreshing this tau.")] = None) -> None:
     """List the taus that are kept fresh, or remove one."""
     with importing():
-        from bootcomp_pipeline.instance import open_instance, remove_tau, tidy_taus
-        from bootcomp_pipeline.project import Project
-        from bootcomp_pipeline.status import describe_taus
+        from bootcomp_pipeline.orchestration.instance import open_instance, remove_tau, tidy_taus
+        from bootcomp_pipeline.orchestration.status import describe_taus
+        from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
     with open_instance(project) as instance:
@@ -115,8 +115,8 @@ def taus(remove: Annotated[list[str] | None, Option(metavar="X", help="Stop refr
 @app.command()
 def pin(undo: Annotated[bool, Option("--undo", help="Train the decomposer from the pairs again.")] = False) -> None:
     """Keep the trained decomposer, and so its garments, whatever pairs arrive."""
-    from bootcomp_pipeline.project import Project
-    from bootcomp_pipeline.scaffold import pin_decomposer
+    from bootcomp_pipeline.project.project import Project
+    from bootcomp_pipeline.project.scaffold import pin_decomposer
 
     say(pin_decomposer(Project.open(), undo))
 
@@ -124,9 +124,9 @@ def pin(undo: Annotated[bool, Option("--undo", help="Train the decomposer from t
 @app.command()
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 3000) -> None:
     """Start the Dagster UI and its daemon, on loopback."""
-    from bootcomp_pipeline.instance import open_instance
-    from bootcomp_pipeline.project import VARIABLE, Project
-    from bootcomp_pipeline.report.serving import serve_reports
+    from bootcomp_pipeline.orchestration.instance import open_instance
+    from bootcomp_pipeline.orchestration.report_server import serve_reports
+    from bootcomp_pipeline.project.project import VARIABLE, Project
 
     project = Project.open()
     with open_instance(project):

@@ -13,11 +13,11 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.files.label_maps import proportioned_alike
 from bootcomp_models.keys import key_of
-from bootcomp_models.label_maps import proportioned_alike
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.corpus.fingerprints import Fingerprint, small_copy
-from bootcomp_pipeline.sources.locations import read_bytes
+from bootcomp_pipeline.project.locations import read_bytes
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import COMPARISONS
 

@@ -9,11 +9,11 @@ from PIL import Image
 from tqdm import tqdm
 
 from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.files.label_maps import load_label_map, load_mask, orientation_of
 from bootcomp_models.images import as_srgb, opened
 from bootcomp_models.keys import bytes_key
-from bootcomp_models.label_maps import load_label_map, load_mask, orientation_of
 from bootcomp_pipeline.cores import usable_cores
-from bootcomp_pipeline.sources.locations import read_bytes, stamp_of
+from bootcomp_pipeline.project.locations import read_bytes, stamp_of
 from bootcomp_pipeline.sources.schemes import SCHEMES
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import FINGERPRINTS

@@ -27,9 +27,9 @@ from bootcomp_pipeline.corpus.screening import Readings, screen
 from bootcomp_pipeline.corpus.split_records import Sighting, place
 from bootcomp_pipeline.corpus.tombstones import forgotten_among
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project.locations import location_of
+from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.sources.listing import Entry, Listing, Rejection
-from bootcomp_pipeline.sources.locations import location_of
 from bootcomp_pipeline.sources.reading import PLAIN
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame

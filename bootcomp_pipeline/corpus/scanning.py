@@ -8,7 +8,7 @@ from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.accounts import HEAD
 from bootcomp_pipeline.corpus.fingerprints import Reading, stamped_key
 from bootcomp_pipeline.corpus.screening import readings_of
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.sources.reading import read_source
 from bootcomp_pipeline.sources.world import world_catalogue

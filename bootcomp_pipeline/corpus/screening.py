@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bootcomp_models.errors import UnreadableImage
-from bootcomp_models.label_maps import turn_to_match
-from bootcomp_models.prompts import LONGEST_PROMPT
+from bootcomp_models.files.label_maps import turn_to_match
+from bootcomp_models.text.prompts import LONGEST_PROMPT
 from bootcomp_pipeline.corpus.fingerprints import MASK, PICTURE, Fingerprint, Reading
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.settings import OTHER
+from bootcomp_pipeline.project.settings import OTHER
 from bootcomp_pipeline.sources.listing import Entry, Rejection
 
 Readings = Mapping[Reading, Fingerprint | str]

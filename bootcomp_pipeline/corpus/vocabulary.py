@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from bootcomp_models.categories import category_of, same_word
-from bootcomp_pipeline.settings import OTHER, Categories
+from bootcomp_models.text.categories import category_of, same_word
+from bootcomp_pipeline.project.settings import OTHER, Categories
 
 
 class Vocabulary:

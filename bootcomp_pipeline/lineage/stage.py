@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 import polars as pl
 
 from bootcomp_models.keys import key_of
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store.store import frame, not_made
 from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, Table
-from bootcomp_pipeline.weights import Weights
 
 JOB = ["recipe", "input"]
 

@@ -6,12 +6,14 @@ from functools import cache
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.decomposed_garments import Scores
+from bootcomp_pipeline.assets.eval_report import People, eval_outfits, report_key
+from bootcomp_pipeline.assets.filtered_multi_garment_set import tau_scorer as ownership
+from bootcomp_pipeline.assets.single_pair_corpus import Products
 from bootcomp_pipeline.corpus.accounts import HEAD, rejected_files
-from bootcomp_pipeline.lineage import filtering, ownership, recipes
-from bootcomp_pipeline.lineage.captions import Captions
-from bootcomp_pipeline.lineage.evaluation import People, eval_outfits, report_key
-from bootcomp_pipeline.lineage.garments import Scores
-from bootcomp_pipeline.lineage.pairs import Products
+from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.sets import set_key, set_size
 from bootcomp_pipeline.lineage.stage import Stage
 from bootcomp_pipeline.lineage.training import (
@@ -21,10 +23,10 @@ from bootcomp_pipeline.lineage.training import (
     encoder_examples,
     encoder_plan,
 )
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import HeldUp, NotMade
-from bootcomp_pipeline.weights import Weights
 
 CURRENT, STALE, MISSING = "up to date", "stale", "not made"
 

@@ -7,23 +7,24 @@ from typing import Any
 
 import polars as pl
 
-from bootcomp_models.atomic import written_aside
-from bootcomp_models.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.atomic import written_aside
+from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_models.keys import key_of
 from bootcomp_models.settings import Sampling, Training
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.decomposed_garments import Segments
+from bootcomp_pipeline.assets.filtered_multi_garment_set.ablations import training_of
+from bootcomp_pipeline.assets.single_pair_corpus import Classifications, as_worn
 from bootcomp_pipeline.corpus.accounts import require_corpus
-from bootcomp_pipeline.lineage import filtering, recipes
-from bootcomp_pipeline.lineage.captions import Captions
-from bootcomp_pipeline.lineage.garments import Segments
-from bootcomp_pipeline.lineage.pairs import Classifications, as_worn
+from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.sets import load_set, set_key
-from bootcomp_pipeline.lineage.variants import training_of
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.taus import Arm
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame, not_made
-from bootcomp_pipeline.taus import Arm
-from bootcomp_pipeline.weights import Weights
 
 _VERSION = 1
 

@@ -5,10 +5,10 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.sources.catalogue_files import Row, read_rows
 from bootcomp_pipeline.sources.folders import Folder, folded
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Rejection, Role, split_named
-from bootcomp_pipeline.sources.locations import location_of
 from bootcomp_pipeline.sources.table_files import may_be_a_table, pictures_named_in
 
 NAME = "a catalogue"

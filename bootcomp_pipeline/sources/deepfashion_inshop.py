@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.sources.folders import Folder, stem_of
 from bootcomp_pipeline.sources.listing import Entry, Item, Rejection, split_named
-from bootcomp_pipeline.sources.locations import location_of
 from bootcomp_pipeline.sources.pair_lists import rows_of
 
 NAME = "DeepFashion In-shop"

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from bootcomp_models.images import SUFFIXES
-from bootcomp_pipeline.own_files import is_own_file, is_own_folder
-from bootcomp_pipeline.sources.locations import location_of
+from bootcomp_pipeline.project.locations import location_of
+from bootcomp_pipeline.project.own_files import is_own_file, is_own_folder
 
 _PROJECT_FILE = "bootcomp.toml"
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.sources.folders import Folder
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Rejection, split_named
-from bootcomp_pipeline.sources.locations import location_of
 
 NAME = "LAION-Fashion"
 

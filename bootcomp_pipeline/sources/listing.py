@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from bootcomp_models.prompts import well_formed
+from bootcomp_models.text.prompts import well_formed
 
 Role = Literal["photo", "product", "labels", "other"]
 

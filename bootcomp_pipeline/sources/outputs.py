@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bootcomp_models.provenance import is_own_png
+from bootcomp_models.files.provenance import is_own_png
 from bootcomp_pipeline.sources.folders import Folder
 
 _CARDS = (b"# BootComp eval set\n", b"---\npretty_name: BootComp multi-garment set\n")

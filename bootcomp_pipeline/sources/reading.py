@@ -8,6 +8,7 @@ from types import ModuleType
 
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.images import opened
+from bootcomp_pipeline.project.locations import location_of, path_text
 from bootcomp_pipeline.sources import (
     catalogue,
     catalogue_files,
@@ -23,7 +24,6 @@ from bootcomp_pipeline.sources import (
 from bootcomp_pipeline.sources.catalogue_files import Row
 from bootcomp_pipeline.sources.folders import Folder, folded
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection
-from bootcomp_pipeline.sources.locations import location_of, path_text
 from bootcomp_pipeline.sources.split_names import SplitNames, firmest
 
 _CORPORA = (viton_hd, dresscode, deepfashion_inshop)

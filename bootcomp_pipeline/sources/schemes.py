@@ -1,6 +1,6 @@
 """The names of the labels in the corpora's own label maps, by id."""
 
-from bootcomp_models.categories import ATR_NAMES
+from bootcomp_models.text.categories import ATR_NAMES
 
 ATR, VITON_HD, MULTIMODAL = "atr", "viton-hd", "deepfashion-multimodal"
 

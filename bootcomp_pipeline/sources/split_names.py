@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from bootcomp_pipeline.settings_file import NAME as PROJECT_FILE
+from bootcomp_pipeline.project.settings_file import NAME as PROJECT_FILE
 from bootcomp_pipeline.sources.folders import Folder, stem_of
 from bootcomp_pipeline.sources.listing import split_named
 

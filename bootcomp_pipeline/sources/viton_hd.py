@@ -5,7 +5,7 @@ Its pair lists are shuffled, so only their first column is read, to notice photo
 
 from collections.abc import Iterator
 
-from bootcomp_models.categories import UPPER
+from bootcomp_models.text.categories import UPPER
 from bootcomp_pipeline.sources.folders import Folder, stem_of
 from bootcomp_pipeline.sources.listing import Entry, Item, Rejection, split_named
 from bootcomp_pipeline.sources.pair_lists import rows_of

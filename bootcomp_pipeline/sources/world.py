@@ -4,13 +4,13 @@ import csv
 from pathlib import Path
 from random import Random
 
-from bootcomp_models.atomic import written_aside
-from bootcomp_models.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, UPPER
+from bootcomp_models.files.atomic import written_aside
 from bootcomp_models.keys import key_of
+from bootcomp_models.text.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, UPPER
 from bootcomp_models.world.cast import Person, resident
 from bootcomp_models.world.drawing import draw_person, draw_product
-from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.settings import World
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.settings import World
 
 _VERSION = 1
 # How likely each garment of a photo is to be the one on sale. As in the paper's pairs, there are no sunglasses.

@@ -7,12 +7,12 @@ from typing import Any
 import gradio as gr
 import polars as pl
 
-from bootcomp_models.categories import PANTS, SHOES, UPPER
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.settings import SAMPLERS
-from bootcomp_pipeline.applying import generating
-from bootcomp_pipeline.applying.outfits_file import NamedOutfit
-from bootcomp_pipeline.applying.setup import overridden
+from bootcomp_models.text.categories import PANTS, SHOES, UPPER
+from bootcomp_pipeline.inference import generate as generating
+from bootcomp_pipeline.inference.outfits_file import NamedOutfit
+from bootcomp_pipeline.inference.setup import overridden
 from bootcomp_pipeline.lineage.sets import load_set
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload

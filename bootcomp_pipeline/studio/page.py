@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import gradio as gr
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.studio.dressing import Dressing
 from bootcomp_pipeline.studio.reviewing import Reviewing
 from bootcomp_pipeline.studio.searching import add_searching

@@ -10,18 +10,18 @@ import gradio as gr
 import polars as pl
 from PIL import Image
 
-from bootcomp_models.sheets import contact_sheet
-from bootcomp_pipeline.lineage import filtering
-from bootcomp_pipeline.lineage.garments import Scores
-from bootcomp_pipeline.lineage.threshold import passes
-from bootcomp_pipeline.pictures import Pictures
-from bootcomp_pipeline.project import VARIABLE
-from bootcomp_pipeline.report.page import histogram_svg
+from bootcomp_models.files.sheets import contact_sheet
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.decomposed_garments import Scores
+from bootcomp_pipeline.assets.eval_report.page import histogram_svg
+from bootcomp_pipeline.assets.filtered_multi_garment_set.threshold import passes
+from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.project.project import VARIABLE
+from bootcomp_pipeline.project.taus import NO_FILTERING, tau_key
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store.store import NotMade
 from bootcomp_pipeline.studio.parts import gallery, plainly
 from bootcomp_pipeline.studio.workshop import Workshop
-from bootcomp_pipeline.taus import NO_FILTERING, tau_key
-from bootcomp_pipeline.weights import Weights
 
 _PAIRS = 6  # on each side of tau
 

@@ -3,7 +3,7 @@
 import gradio as gr
 
 from bootcomp_models.errors import UnreadableImage
-from bootcomp_pipeline.applying.decomposing import save
+from bootcomp_pipeline.inference.decompose import save
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
 from bootcomp_pipeline.studio.workshop import Workshop

@@ -7,14 +7,14 @@ from tempfile import mkdtemp
 from threading import RLock
 from typing import Any
 
-from bootcomp_models.composer import Composer
+from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.images import png_bytes
-from bootcomp_pipeline.applying.dismantling import Dismantler
-from bootcomp_pipeline.applying.setup import Setup, project_setup
-from bootcomp_pipeline.inspecting.library import Library
-from bootcomp_pipeline.project import Project
+from bootcomp_pipeline.inference.photo_decomposer import Dismantler
+from bootcomp_pipeline.inference.setup import Setup, project_setup
+from bootcomp_pipeline.library.library import Library
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.weights import Weights
 
 
 class Workshop:

@@ -11,8 +11,8 @@ from PIL import Image
 from bootcomp_models.images import load_image
 from bootcomp_models.settings import Sampling
 from bootcomp_pipeline.lineage.stage import row_key
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.weights import Weights
 
 Row = dict[str, Any]
 

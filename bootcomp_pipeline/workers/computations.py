@@ -8,25 +8,25 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from bootcomp_models.captioner import Captioner
-from bootcomp_models.classifier import Classifier
 from bootcomp_models.embedding import VisionModel
+from bootcomp_models.files.provenance import generated_png
 from bootcomp_models.images import fit_image, load_image
 from bootcomp_models.keys import seed_of
+from bootcomp_models.perception.captioner import Captioner
+from bootcomp_models.perception.classifier import Classifier
+from bootcomp_models.perception.scorer import Scorer
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.provenance import generated_png
-from bootcomp_models.scorer import Scorer
+from bootcomp_pipeline.assets.decomposed_garments import decomposer_model, decomposer_sampling
+from bootcomp_pipeline.assets.dreamsim_scores.scorers import load_scorer
+from bootcomp_pipeline.assets.parsed_segments.worker import Parsing
+from bootcomp_pipeline.assets.pictures import source_bytes
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.lineage.garments import decomposer_model, decomposer_sampling
 from bootcomp_pipeline.lineage.stage import row_key
-from bootcomp_pipeline.pictures import source_bytes
-from bootcomp_pipeline.scoring import load_scorer
-from bootcomp_pipeline.settings import OTHER
+from bootcomp_pipeline.project.settings import OTHER
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.computation import Computation, Row, recipe_of
-from bootcomp_pipeline.workers.parsing import Parsing
 
 
 def _originals(jobs: Sequence[Row]) -> list[Image.Image]:
@@ -84,7 +84,7 @@ class Decomposing(Computation):
 
     def expect(self, inputs: pl.DataFrame) -> None:
         with importing():
-            from bootcomp_models.decomposer import Decomposer  # the other stages need no diffusers
+            from bootcomp_models.diffusion.decomposer import Decomposer  # the other stages need no diffusers
 
         weights = self.weights
         key = inputs["decomposer"][0]

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from bootcomp_models.errors import BootCompError, Stopped
-from bootcomp_models.signals import on_sigterm
+from bootcomp_models.runtime.signals import on_sigterm
 
 Look = Callable[[], None] | None
 """Called every second while a child runs. It may raise, to end the child."""

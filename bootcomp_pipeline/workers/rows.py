@@ -8,13 +8,13 @@ import polars as pl
 from accelerate import Accelerator
 from tqdm import tqdm
 
-from bootcomp_models.batching import Shrinking, each_or_error, full_batch, overlapped
 from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.runtime.batching import Shrinking, each_or_error, full_batch, overlapped
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.lineage.stage import row_key
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store.store import frame
 from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED
-from bootcomp_pipeline.weights import Weights
 from bootcomp_pipeline.workers.computation import Computation, Row
 from bootcomp_pipeline.workers.computations import COMPUTATIONS
 from bootcomp_pipeline.workers.task import Task

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from bootcomp_pipeline.project import Project
-from bootcomp_pipeline.settings import Settings
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from PIL import Image, ImageCms
 from pillow_heif import register_heif_opener
 
 from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.files.label_maps import load_label_map, load_mask
 from bootcomp_models.images import fit_image, fit_labels, load_image
-from bootcomp_models.label_maps import load_label_map, load_mask
-from bootcomp_models.segments import cut_segments, framing_box
+from bootcomp_models.perception.segments import cut_segments, framing_box
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from bootcomp_models.hub import BUILT_IN_FOLDER
+from bootcomp_models.files.hub import BUILT_IN_FOLDER
 from bootcomp_models.world.pretraining import autoencoder, controlnet, generator, parser, pose_estimator, scorer
 
 RECIPES = {

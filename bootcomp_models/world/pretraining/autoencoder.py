@@ -9,8 +9,8 @@ from diffusers import AutoencoderKL
 from PIL import Image
 from torch import Tensor
 
+from bootcomp_models.perception.segments import cut_segments
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.segments import cut_segments
 from bootcomp_models.world.cast import random_person
 from bootcomp_models.world.drawing import HEIGHT, draw_person, draw_product
 from bootcomp_models.world.pretraining.fitting import fit

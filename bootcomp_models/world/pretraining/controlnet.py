@@ -9,12 +9,12 @@ from diffusers import ControlNetModel
 from torch import Tensor
 from tqdm import tqdm
 
-from bootcomp_models.attention import Extension
-from bootcomp_models.backbone import Backbone
-from bootcomp_models.hub import Model
-from bootcomp_models.network import Control
+from bootcomp_models.diffusion.attention import Extension
+from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.network import Control
+from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.files.hub import Model
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.text import Text
 from bootcomp_models.training.noise import add_noise, noise_levels
 from bootcomp_models.world.cast import random_person
 from bootcomp_models.world.drawing import draw_person

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
-from bootcomp_models.loading import fastest_precision
+from bootcomp_models.runtime.loading import fastest_precision
 from bootcomp_models.training.muon import Muon
 
 

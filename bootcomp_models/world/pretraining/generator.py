@@ -16,12 +16,12 @@ from PIL import Image
 from torch import Tensor
 from tqdm import trange
 
-from bootcomp_models.attention import Extension
-from bootcomp_models.categories import PANTS, SKIRT
-from bootcomp_models.network import Network
+from bootcomp_models.diffusion.attention import Extension
+from bootcomp_models.diffusion.backbones.unet.network import Network
+from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.prompts import garment_prompt, product_prompt
-from bootcomp_models.text import Text
+from bootcomp_models.text.categories import PANTS, SKIRT
+from bootcomp_models.text.prompts import garment_prompt, product_prompt
 from bootcomp_models.training.noise import add_noise, noise_levels
 from bootcomp_models.world.cast import Person, random_outfit, random_person
 from bootcomp_models.world.drawing import HEIGHT, draw_person, draw_product

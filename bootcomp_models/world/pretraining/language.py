@@ -3,8 +3,8 @@
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
-from bootcomp_models.categories import SPELLINGS
-from bootcomp_models.text import TextEncoder
+from bootcomp_models.diffusion.backbones.unet.text import TextEncoder
+from bootcomp_models.text.categories import SPELLINGS
 from bootcomp_models.world.cast import BACKDROPS
 
 CONTEXT_CHANNELS, POOLED_CHANNELS = 48, 32

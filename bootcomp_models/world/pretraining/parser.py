@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import SegformerConfig, SegformerForSemanticSegmentation, SegformerImageProcessor
 
-from bootcomp_models.categories import ATR_NAMES
 from bootcomp_models.pixels import to_tensor
+from bootcomp_models.text.categories import ATR_NAMES
 from bootcomp_models.world.cast import random_person
 from bootcomp_models.world.drawing import HEIGHT, WIDTH, draw_person
 from bootcomp_models.world.pretraining.fitting import fit

@@ -14,9 +14,9 @@ from PIL import Image
 from torch import Tensor
 from transformers import ConvNextImageProcessor, ResNetConfig, ResNetModel
 
-from bootcomp_models.categories import ATR
+from bootcomp_models.perception.segments import framing_box
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.segments import framing_box
+from bootcomp_models.text.categories import ATR
 from bootcomp_models.world.cast import PATTERNS, Garment, random_garment, random_outfit, random_person
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_models.world.pretraining.fitting import fit

@@ -1,0 +1,1 @@
+"""The decomposer and the composer, and how they sample."""

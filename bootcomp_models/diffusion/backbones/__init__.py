@@ -1,0 +1,1 @@
+"""The base models, with one folder for each family."""

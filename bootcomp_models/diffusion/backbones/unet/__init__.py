@@ -1,0 +1,1 @@
+"""The UNet family: SDXL and SD 1.5."""

@@ -1,0 +1,1 @@
+"""The models that look at photos: parser, pose estimator, scorers, classifier and captioner."""

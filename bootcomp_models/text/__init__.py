@@ -1,0 +1,1 @@
+"""Garment categories and prompts."""

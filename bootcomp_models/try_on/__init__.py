@@ -1,0 +1,1 @@
+"""Finding the person in a photo, and what to repaint."""

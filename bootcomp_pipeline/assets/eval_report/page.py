@@ -1,0 +1,103 @@
+"""Writes `report.html`, which needs no other file, and `report.json` and `sheet.png` beside it."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from bootcomp_models.files.atomic import written_aside
+from bootcomp_models.files.sheets import contact_sheet
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.decomposed_garments import Garments, Scores
+from bootcomp_pipeline.assets.eval_report import People
+from bootcomp_pipeline.assets.eval_report.rendering import Page, templates
+from bootcomp_pipeline.assets.eval_report.truth import Truth
+from bootcomp_pipeline.lineage.sets import set_size
+from bootcomp_pipeline.project.taus import Arm
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.tabulating import with_interval
+
+_SHOWN = 8
+_ON_THE_SHEET = 10
+_BINS = 40
+
+
+def _spread_over(rows: pl.DataFrame) -> pl.DataFrame:
+    """A few rows from the first to the last, so that the page shows the range and not just the best."""
+    return (
+        rows[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _SHOWN)).round().astype(int))]
+        if len(rows)
+        else rows
+    )
+
+
+def histogram_svg(worst: pl.Series, tau: float) -> Markup:
+    values = worst.drop_nulls().to_numpy()
+    top = float(max(values.max(), tau if tau < 1 else 0, 1e-6)) * 1.05
+    counts, edges = np.histogram(values, _BINS, (0, top))
+    bars = [
+        {"left": edge / top, "height": count / counts.max(), "count": count}
+        for count, edge in zip(counts, edges, strict=False)
+    ]
+    chart = templates().get_template("histogram.html")
+    return Markup(chart.render(bars=bars, width=1 / _BINS, top=top, tau=tau / top if tau < 1 else None))
+
+
+def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFrame) -> dict[str, Any]:
+    weights, settings, garments = people.weights, people.settings, Garments(people.weights)
+    categories = sorted({name for names in outfits["categories"] for name in names})
+    return {
+        "preset": settings.preset,
+        "tau": Arm.of(tau).tau,
+        "partition": tau,
+        "warnings": [*filter(None, [filtering.single_garment_warning(judged.filter("kept"))])],
+        "filter": {
+            "scorer": weights.scorer_name,
+            "photos": len(judged),
+            "kept": int(judged["kept"].sum()),
+            "trained_on": set_size(
+                people.store, tables.TRAINING_SETS, people.store.required_head(filtering.ASSET, tau)
+            ),
+            "second_chances": settings.decomposition.second_chances,
+            "segments_not_decomposed": garments.not_asked(),
+        },
+        "eval_set": {
+            "key": people.outfits,
+            "outfits": len(outfits),
+            "origin": outfits["origin"][0],
+            "categories": categories,
+            "empty_slots": [slot for slot, names in settings.evaluation.slots.items() if not {*names} & {*categories}],
+        },
+        "models": {"decomposer": garments.decomposer, "encoder": people.encoder, "generator": weights.generator.name},
+        "sampling": asdict(people.sampling),
+    }
+
+
+def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], truth: Truth | None) -> None:
+    project = people.project
+    judged = filtering.verdicts(Scores(people.weights), tau).sort("worst", nulls_last=True)
+    outfits = people.inputs.join(people.rows().select("input", person="key"), on="input").sort("input")
+    report = {
+        **_summary(people, tau, judged, outfits),
+        "metrics": metrics,
+        **({"truth": truth.figures} if truth else {}),
+    }
+
+    page, shown = Page(project, "report", truth.photos[:_SHOWN] if truth else ()), outfits.head(2 * _SHOWN).to_dicts()
+    columns = [[*map(page.picture, (*row["references"], row["person"]))] for row in shown[:_ON_THE_SHEET]]
+    with written_aside(project.report_page(key).parent) as folder:
+        folder.mkdir()
+        contact_sheet(list(zip(*columns, strict=True))).save(folder / "sheet.png")
+        page.save(
+            folder,
+            report,
+            histogram=histogram_svg(judged["worst"], report["tau"]),
+            kept=_spread_over(judged.filter("kept")).to_dicts(),
+            dropped=_spread_over(judged.filter(~pl.col("kept"))).to_dicts(),
+            outfits=shown,
+            truth=truth,
+            shown=_SHOWN,
+            with_interval=with_interval,
+        )

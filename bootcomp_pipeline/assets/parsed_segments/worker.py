@@ -1,0 +1,78 @@
+"""Cuts a photo's garments out, by its own label files or by the parser."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from bootcomp_models.files.label_maps import load_oriented, turned_to_match
+from bootcomp_models.images import fit_image, fit_labels, png_bytes, settled_fit
+from bootcomp_models.perception.parser import Parser
+from bootcomp_models.perception.segments import Segment, cut_segments
+from bootcomp_models.text.categories import LabelIds
+from bootcomp_pipeline.assets.decomposed_garments import PARSER, Segments
+from bootcomp_pipeline.assets.pictures import source_bytes
+from bootcomp_pipeline.corpus.fingerprints import MASK, load_labels
+from bootcomp_pipeline.lineage.stage import row_key
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.workers.computation import Computation, Row
+
+
+class Parsing(Computation):
+    table = tables.SEGMENTS
+    nothing = "no garment was found in the photo"
+
+    @cached_property
+    def _parser(self) -> Parser:
+        return Parser(self.weights.model("models.parser"), self.device, self.settings.categories.spellings)
+
+    @cached_property
+    def _ids(self) -> Callable[[str], LabelIds]:
+        return cache(Segments(self.weights).label_ids)
+
+    def _read(self, job: Row) -> tuple[Image.Image, list[NDArray[np.uint8]]]:
+        """The photo and its label files, aligned, at the working size."""
+        sampling = self.settings.decomposition.sampling
+        photo, orientation = load_oriented(source_bytes(job["path"], job["photo"]))
+        size = sampling.height, sampling.width
+        shape = (*size, settled_fit(self.settings.corpus.fit, photo.size, *size))
+        maps = []
+        for file_facts in job["labels"]:
+            labels = load_labels(source_bytes(file_facts["path"], file_facts["key"]), file_facts["scheme"] or MASK)
+            maps.append(fit_labels(turned_to_match(labels, photo, orientation), *shape))
+        return fit_image(photo, *shape), maps
+
+    def _cut(
+        self, job: Row, photo: Image.Image, maps: list[NDArray[np.uint8]], parsed: NDArray[np.uint8]
+    ) -> list[Segment]:
+        """A mask stands in for the label map in its own category."""
+        masks: dict[str, NDArray[np.uint8]] = {}
+        for file, mask in zip(job["labels"], maps, strict=True):
+            if file["category"]:
+                masks[file["category"]] = np.maximum(mask, masks.get(file["category"], mask))
+        ids = {category: labels for category, labels in self._ids(job["scheme"]).items() if category not in masks}
+        sources: list[tuple[NDArray[np.uint8], LabelIds]] = [(parsed, ids)]
+        sources += [(mask, {category: (1,)}) for category, mask in masks.items()]
+        return [each for source in sources for each in cut_segments(photo, *source, self.settings.corpus.least_area)]
+
+    def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
+        read = [self._read(job) for job in jobs]
+        unlabelled = [photo for job, (photo, _) in zip(jobs, read, strict=True) if job["scheme"] == PARSER]
+        blank = [np.zeros((each.height, each.width), np.uint8) for each in unlabelled]
+        parsed = iter(self._parser(unlabelled) if unlabelled and self.settings.models.parser else blank)
+        return [
+            [
+                {
+                    "key": row_key(job, segment.category),
+                    "photo": job["photo"],
+                    "category": segment.category,
+                    "area": segment.area,
+                    "box": segment.box,
+                    "image": png_bytes(segment.image),
+                }
+                for segment in self._cut(job, photo, maps, next(parsed) if job["scheme"] == PARSER else maps[0])
+            ]
+            for job, (photo, maps) in zip(jobs, read, strict=True)
+        ]

@@ -1,0 +1,61 @@
+"""The commands that delete: forget and prune. Both show what they will delete, and ask first."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from typer import Argument, Option, Typer, confirm
+
+from bootcomp_pipeline.cli.output import say
+from bootcomp_pipeline.startup import importing
+
+app = Typer()
+
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
+
+
+def ask(lines: Iterable[str], yes: bool) -> None:
+    say("This deletes, for good:", *lines)
+    if not yes:
+        confirm("Go ahead?", abort=True)
+
+
+@app.command()
+def forget(
+    photos: Annotated[
+        list[str], Argument(metavar="PHOTO...", help="Paths or keys. Their source files are left alone.")
+    ],
+    yes: Yes = False,
+) -> None:
+    """Remove photos with everything derived from them, and keep them from coming back."""
+    with importing():
+        from bootcomp_pipeline.maintenance.forget import plan_forgetting
+        from bootcomp_pipeline.orchestration.instance import alone_in
+        from bootcomp_pipeline.project.project import Project
+
+    project = Project.open()
+    with alone_in(project):
+        forgetting = plan_forgetting(project, photos)
+        if forgetting.models:
+            say("These models were trained on it. They stay until you retrain and prune:")
+            say(*(f"  {model}" for model in forgetting.models))
+        ask([*forgetting.describe()] or ["  nothing that is still in the tables"], yes)
+        forgetting.carry_out()
+    say("Forgotten. `bootcomp run` brings the project up to date without it.")
+
+
+@app.command()
+def prune(yes: Yes = False) -> None:
+    """Free superseded rows, models, checkpoints and reports."""
+    with importing():
+        from bootcomp_pipeline.maintenance.prune import plan_pruning
+        from bootcomp_pipeline.orchestration.instance import alone_in, drop_heads_of_other_taus, tidy_taus
+        from bootcomp_pipeline.project.project import Project
+
+    project = Project.open()
+    with alone_in(project) as instance:
+        removal = plan_pruning(project, taus := tidy_taus(instance, project, say))
+        if removal:
+            ask(removal.describe(), yes)
+        drop_heads_of_other_taus(project, taus)
+        removal.carry_out()
+    say(*removal.describe_spared(), "Pruned." if removal else "Nothing is superseded. The tables have been compacted.")

@@ -1,0 +1,96 @@
+"""The commands that measure: calibrate, evaluate and ablate."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from bootcomp_pipeline.cli.output import AsJson, Assignments, PresetName, output_to_stderr, say, say_json
+from bootcomp_pipeline.startup import importing
+
+app = Typer()
+
+
+@app.command()
+def calibrate(as_json: AsJson = False) -> None:
+    """Show what each tau passes and fails on real training pairs, and suggest one. This trains nothing."""
+    with importing():
+        from bootcomp_pipeline.evaluation import calibration
+        from bootcomp_pipeline.orchestration import run as running
+        from bootcomp_pipeline.orchestration.request import Request
+        from bootcomp_pipeline.project.project import Project
+        from bootcomp_pipeline.project.weights import Weights
+
+    weights = Weights(project := Project.open())
+    with output_to_stderr(as_json):
+        weights.scorer()
+        for asset in ("single_pair_corpus", "parsed_segments"):
+            running.run(project, Request(project, asset), say)
+        result = calibration.calibrate(weights)
+    say_json(result) if as_json else say(*calibration.describe(result))
+
+
+@app.command()
+def evaluate(
+    folders: Annotated[
+        list[Path] | None, Argument(help="One for each method, with a NAME.png for each outfit.")
+    ] = None,
+    outfits: Annotated[Path | None, Option(metavar="FILE", help="Default: the project's eval set.")] = None,
+    real: Annotated[
+        Path | None, Option(metavar="DIR", help="Photos for FID. Default: the project's test photos.")
+    ] = None,
+    preset: PresetName = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score folders of generated pictures, from any method, in one table."""
+    with importing():
+        from bootcomp_pipeline.evaluation import folders as scoring
+        from bootcomp_pipeline.project.project import Project
+        from bootcomp_pipeline.project.weights import Weights
+
+    project = Project.open_or_imagine(preset, assignments or [])
+    with output_to_stderr(as_json):
+        results = scoring.evaluate(Weights(project), project.exists, folders or [], outfits, real)
+    say_json(results) if as_json else say(*scoring.describe(results))
+
+
+@app.command()
+def ablate(
+    tau: Annotated[
+        list[float] | None, Option(metavar="X", help="Default: 1.25, 1.5 and 1.75 times the project's.")
+    ] = None,
+    size: Annotated[list[int] | None, Option(min=1, metavar="N", help="Default: 10%, 30% and 60% of its set.")] = None,
+    seeds: Annotated[int, Option(min=1, max=20, help="Trainings of each arm.")] = 1,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the arms and their cost. The filter must have run.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train and evaluate the paper's ablations (Tables 2 to 4), and compare them in one report."""
+    with importing():
+        from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+        from bootcomp_pipeline.evaluation import ablation
+        from bootcomp_pipeline.evaluation.comparison import write_comparison
+        from bootcomp_pipeline.orchestration import dry_run as forecasting
+        from bootcomp_pipeline.orchestration import run as running
+        from bootcomp_pipeline.orchestration.request import Request
+        from bootcomp_pipeline.project.project import Project
+        from bootcomp_pipeline.project.taus import Arm
+
+    project, taus = Project.open(), [Arm.of(each).tau for each in tau or []]
+    with output_to_stderr(as_json):
+        if not dry_run:
+            running.run(project, Request(project, filtering.ASSET), say)
+        planned = ablation.plan_ablation(project, taus, size or [], seeds)
+        request = Request(project, "eval_report", planned.partitions)
+        result: dict[str, object] = {"partitions": planned.partitions}
+        if dry_run:
+            say(*forecasting.describe(forecasting.forecast(project, request)))
+        else:
+            running.run(project, request, say)
+            result["studies"] = studies = ablation.compare(project, planned)
+            result["report"] = str(write_comparison(project, studies))
+            say(*ablation.describe(studies), f"\nReport: {result['report']}")
+    if as_json:
+        say_json(result)

@@ -1,0 +1,110 @@
+"""The commands that read a project: trace, search and export."""
+
+from itertools import batched
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
+from bootcomp_pipeline.startup import importing
+
+app = Typer()
+
+_SHEET_COLUMNS = 5
+
+
+@app.command()
+def trace(
+    subject: Annotated[
+        str, Argument(help="A photo, a generated PNG, a model's folder, or any key or its first digits.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Show what something was made from, and what was made from it."""
+    with importing():
+        from bootcomp_models.files.provenance import recipe_in
+        from bootcomp_pipeline.library import trace as tracing
+        from bootcomp_pipeline.project.project import NotAProject, Project
+
+    try:
+        node = tracing.trace(Project.open(), subject)
+    except NotAProject:
+        if not (Path(subject).is_file() and (recipe := recipe_in(subject))):
+            raise
+        node = recipe
+    say_json(node) if as_json else say(*tracing.as_text(node))
+
+
+@app.command()
+def search(
+    like: Annotated[str, Argument(help="A picture, or the key of a garment, product or segment.")],
+    limit: Annotated[int, Option(min=1, max=1000)] = 10,
+    kind: Literal["all", "generated", "real"] = "all",
+    category: str | None = None,
+    max_distance: Annotated[float | None, Option(help="Only garments that the filter scored below this.")] = None,
+    kept_at: Annotated[str | None, Option(metavar="TAU", help="Only garments of photos that this tau keeps.")] = None,
+    sheet: Annotated[Path | None, Option(metavar="PNG", help="Also write the hits as a contact sheet.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find similar garments, generated or real."""
+    if sheet and sheet.exists():
+        raise BootCompError(f"{sheet} exists already. Choose another name for --sheet.")
+    with importing():
+        from bootcomp_models.files.provenance import sheet_png
+        from bootcomp_models.files.sheets import captioned, contact_sheet
+        from bootcomp_models.images import fit_image
+        from bootcomp_pipeline.library.library import Library
+
+    with output_to_stderr(as_json):
+        library = Library()
+        filters = {"kind": kind, "category": category, "max_distance": max_distance, "kept_at": kept_at}
+        hits = library.search(like, limit=limit, **filters).to_dicts()
+        paths = dict(library.photos().select("key", "path").rows()) | dict(
+            library.pairs().select("product", "path").rows()
+        )
+        hits = [{**hit, "path": paths.get(hit["key"] if hit["kind"] == "real" else hit["photo"])} for hit in hits]
+    if sheet and hits:
+        cells = [
+            captioned(fit_image(library.image(hit["key"]), 256, 192), f"{hit['key'][:12]}  {hit['similarity']:.3f}")
+            for hit in hits
+        ]
+        sheet.write_bytes(sheet_png(contact_sheet([*batched(cells, _SHEET_COLUMNS)])))
+    if as_json:
+        say_json(hits)
+        return
+    say(
+        f"{'key':<14}{'kind':<11}{'category':<15}{'similarity':>10}{'distance':>10}  source"
+        if hits
+        else "No garment matches."
+    )
+    for hit in hits:
+        distance = "" if hit["distance"] is None else f"{hit['distance']:.3f}"
+        what = f"{hit['key'][:12]:<14}{hit['kind']:<11}{hit['category']:<15}"
+        say(f"{what}{hit['similarity']:>10.3f}{distance:>10}  {hit['path']}")
+
+
+@app.command()
+def export(
+    what: Annotated[Literal["set", "encoder", "eval"], Argument(help="A filtered set, its encoder, or the eval set.")],
+    out: Annotated[Path, Argument(help="A new folder.")],
+    tau: Annotated[str | None, Option(metavar="X", help="Default: the project's.")] = None,
+    format: Annotated[Literal["parquet", "webdataset"], Option(help="For a set.")] = "parquet",
+    with_decomposer: Annotated[bool, Option("--with-decomposer", help="Put decomp/ beside the encoder.")] = False,
+) -> None:
+    """Write a filtered set, an encoder in the authors' layout, or the eval set for other methods. Each has a card."""
+    with importing():
+        from bootcomp_pipeline.library.export import export_encoder, export_eval_set, export_set
+        from bootcomp_pipeline.project.project import Project
+        from bootcomp_pipeline.project.taus import tau_key
+
+    project = Project.open()
+    key = tau_key(project.settings.tau if tau is None else tau)
+    if what == "set":
+        say(f"Wrote {export_set(project, key, out, format)} photos with their garments to {out}")
+    elif what == "eval":
+        say(f"Wrote {export_eval_set(project, key, out)} outfits to {out}")
+    else:
+        export_encoder(project, key, out, with_decomposer=with_decomposer)
+        say(f"Wrote the encoder for tau {key} to {out}")

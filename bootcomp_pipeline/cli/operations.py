@@ -1,0 +1,79 @@
+"""The commands for long runs: check, verify and worker."""
+
+import os
+from contextlib import nullcontext
+from typing import Annotated
+
+from typer import Option, Typer
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.cli.deletion import Yes, ask
+from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
+from bootcomp_pipeline.startup import importing
+
+app = Typer()
+
+_PROBLEMS_SHOWN = 50
+
+
+@app.command()
+def check(as_json: AsJson = False) -> None:
+    """Check the sources, models, devices and disk before a long run. This fetches any model that is missing."""
+    with importing():
+        from bootcomp_pipeline.maintenance import check as checking
+        from bootcomp_pipeline.project.project import Project
+
+    results = {}
+    with output_to_stderr(as_json):
+        for subject, is_well, found in checking.check(Project.open()):
+            results[subject] = {"ok": is_well, "found": found}
+            say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}".replace("\n", "\n" + " " * 17))
+    if as_json:
+        say_json(results)
+    if failed := [subject for subject, result in results.items() if not result["ok"]]:
+        raise BootCompError(f"The project is not ready: see {' and '.join(failed)} above.")
+
+
+@app.command()
+def verify(
+    repair: Annotated[
+        bool, Option("--repair", help="Delete what is damaged, for `bootcomp run` to compute again.")
+    ] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the store's rows, pictures, sets and models, and the source files, with their hashes."""
+    with importing():
+        from bootcomp_pipeline.maintenance import verify as verifying
+        from bootcomp_pipeline.orchestration.instance import alone_in
+        from bootcomp_pipeline.project.project import Project
+
+    project = Project.open()
+    with output_to_stderr(as_json), alone_in(project) if repair else nullcontext():
+        findings = verifying.verify(project)
+        say(*(f"{count:>9} {what}" for what, count in findings.checked.items()), *findings.problems[:_PROBLEMS_SHOWN])
+        say(*findings.removal.describe_spared())
+        if is_repaired := repair and bool(findings.removal):
+            ask(findings.removal.describe(), yes)
+            findings.removal.carry_out()
+        say(
+            *["Everything matches."] * (not findings.problems),
+            *["Deleted. `bootcomp run` computes it again."] * is_repaired,
+        )
+    if as_json:
+        say_json({"checked": findings.checked, "problems": findings.problems})
+    if findings.problems and (findings.removal.spared or not is_repaired):
+        cure = " `bootcomp verify --repair` deletes what can be computed again." * bool(findings.removal)
+        raise BootCompError(f"{len(findings.problems)} problems were found.{cure}")
+
+
+@app.command()
+def worker() -> None:
+    """Compute shards for a cluster, one at a time, on all this machine's GPUs."""
+    from bootcomp_pipeline.orchestration.cluster.broker import celery_app
+    from bootcomp_pipeline.project.project import BROKER, POSTGRES
+
+    if unset := [name for name in (BROKER, POSTGRES) if not os.environ.get(name)]:
+        raise BootCompError(f"A worker needs {' and '.join(unset)} to be set.")
+    quiet = ["--without-gossip", "--without-mingle", "--loglevel=warning"]
+    celery_app().worker_main(["--quiet", "worker", "--concurrency=1", f"--hostname=bootcomp-{os.getpid()}@%h", *quiet])

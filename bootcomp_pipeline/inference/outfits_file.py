@@ -1,0 +1,131 @@
+"""The authors' outfits file: `{"NAME": {"CATEGORY": "image path" or [paths], ..., "text": "prompt"}}`."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bootcomp_models.diffusion.outfit import CONDITIONS, Outfit
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.text.prompts import well_formed
+from bootcomp_pipeline.sources.folders import Folder
+from bootcomp_pipeline.text_files import read_text
+
+MOST_GARMENTS = 32
+
+_FORMAT = 'Expected {"NAME": {"CATEGORY": "image path", ..., "text": "prompt"}}.'
+_LONGEST_NAME = 240  # bytes; file systems allow 255
+
+
+@dataclass(frozen=True)
+class NamedOutfit:
+    name: str
+    garments: list[tuple[str, Path]]
+    prompt: str | None
+    negative_prompt: str = ""
+    conditions: dict[str, Path] = field(default_factory=dict)  # those of `CONDITIONS` that it has
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(path for _, path in self.garments), *self.conditions.values()]
+
+    def with_defaults(self, options: Mapping[str, Any]) -> NamedOutfit:
+        """A command's options fill in what the outfit does not say. A person brings its mask, or none."""
+        conditions = dict(self.conditions)
+        for group in ("person", "mask"), ("pose", "pose_map"), ("face",):
+            if not conditions.keys() & {*group} - {"mask"}:
+                conditions = {name: Path(options[name]) for name in group if options.get(name)} | conditions
+        prompt = options.get("prompt") if self.prompt is None else self.prompt
+        return NamedOutfit(
+            self.name, self.garments, prompt, self.negative_prompt or options.get("negative_prompt", ""), conditions
+        )
+
+    def seeded(self, seed: int) -> Outfit:
+        try:
+            return Outfit(self.garments, self.prompt, seed, negative_prompt=self.negative_prompt, **self.conditions)
+        except BootCompError as error:
+            raise BootCompError(f"The outfit '{self.name}' cannot be used. {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would silently keep only the last of two outfits, or of two tops."""
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(
+            f"'{repeated[0]}' appears twice. Give outfits their own names, and garments of one category as a list"
+        )
+    return dict(pairs)
+
+
+def _file(key: str, typed: object, places: Sequence[Folder]) -> Path:
+    if not isinstance(typed, str):
+        raise BootCompError(f"its '{key}' must be an image's path or, for a category, a list of paths")
+    found = {path.resolve() for place in places if (path := place.resolve(typed) or place.resolve(typed.strip()))}
+    if len(found) != 1:
+        problem = f"could be {' or '.join(map(str, sorted(found)))}" if found else "does not exist"
+        raise BootCompError(f"its '{key}', '{typed}', {problem}")
+    return found.pop()
+
+
+def _outfit(name: str, fields: object, places: Sequence[Folder]) -> NamedOutfit:
+    if (
+        not name.strip()
+        or name.startswith(".")
+        or {*name} & {*"/\\\0"}
+        or well_formed(name) != name
+        or len(name.encode()) > _LONGEST_NAME
+    ):
+        raise BootCompError("its name cannot be a file's name")
+    if not isinstance(fields, dict):
+        raise BootCompError(f"it is not an object. {_FORMAT.rstrip('.')}")
+    garments, texts, conditions = [], {}, {}
+    for category, value in fields.items():
+        key = category.strip().lower()
+        if key in ("text", "@negative_prompt"):
+            if key in texts or not isinstance(value, str | None):
+                raise BootCompError(f"its '{key}' must be one string")
+            texts[key] = value
+        elif key.startswith("@"):
+            if key[1:] not in CONDITIONS or key[1:] in conditions:
+                raise BootCompError(
+                    f"'{category}' is not one of @negative_prompt, @{', @'.join(CONDITIONS)}, given once"
+                )
+            conditions[key[1:]] = _file(category, value, places)
+        else:
+            garments += [
+                (category, _file(category, each, places)) for each in (value if isinstance(value, list) else [value])
+            ]
+    if not 1 <= len(garments) <= MOST_GARMENTS:
+        raise BootCompError(f"it has {len(garments)} garments, but must have from 1 to {MOST_GARMENTS}")
+    return NamedOutfit(name, garments, texts.get("text"), texts.get("@negative_prompt") or "", conditions)
+
+
+def read_outfits(path: Path) -> list[NamedOutfit]:
+    """Image paths are relative to the file or, as in the authors' script, to the current folder."""
+    try:
+        outfits = json.loads(read_text(path), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise BootCompError(f"Cannot read {path}: {error}.\n{_FORMAT}") from None
+    if not isinstance(outfits, dict) or not outfits:
+        raise BootCompError(f"{path} holds no outfits.\n{_FORMAT}")
+    places, named = [Folder(path.resolve().parent), Folder(Path.cwd())], []
+    for name, fields in outfits.items():
+        try:
+            named.append(_outfit(name, fields, places))
+        except BootCompError as error:
+            raise BootCompError(f"The outfit '{name}' in {path} cannot be used: {error}.") from None
+    return named
+
+
+def outfit_from_options(garments: Sequence[str]) -> NamedOutfit:
+    """From `--garment CATEGORY=PATH` options."""
+    if len(garments) > MOST_GARMENTS:
+        raise BootCompError(f"An outfit may have at most {MOST_GARMENTS} garments.")
+    parsed = []
+    for option in garments:
+        category, _, typed = option.partition("=")
+        if not (category and typed):
+            raise BootCompError(f"--garment takes CATEGORY=PATH, such as shoes=boots.jpg, not '{option}'.")
+        parsed.append((category, Path(typed).expanduser()))
+    return NamedOutfit("outfit", parsed, None)

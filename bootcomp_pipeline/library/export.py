@@ -1,0 +1,197 @@
+"""Writes a filtered set, an encoder or the eval set, for use outside the project."""
+
+import io
+import json
+import re
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as parquet
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from tqdm import tqdm
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.atomic import written_aside
+from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER, composer_sampling
+from bootcomp_models.files.hub import Model
+from bootcomp_models.images import load_image, png_bytes
+from bootcomp_models.text.prompts import well_formed
+from bootcomp_pipeline.assets.decomposed_garments import decomposer_model
+from bootcomp_pipeline.assets.eval_report.benchmark import export_benchmark
+from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.library.trace import trace
+from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.training import encoder_examples
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.taus import Arm
+from bootcomp_pipeline.project.weights import Weights, public_name
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import not_made
+
+Format = Literal["parquet", "webdataset"]
+Sample = dict[str, Any]
+
+_PHOTOS_PER_FILE, _PHOTOS_PER_GROUP = 1000, 50
+_TEXT, _IMAGE = {"dtype": "string", "_type": "Value"}, {"_type": "Image"}
+# How Hugging Face `datasets` knows which columns are pictures.
+_FEATURES = {
+    "key": _TEXT,
+    "photo": _IMAGE,
+    "caption": _TEXT,
+    "garments": [_IMAGE],
+    "garment_keys": [_TEXT],
+    "categories": [_TEXT],
+    "distances": [{"dtype": "float64", "_type": "Value"}],
+}
+_PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+_SCHEMA = pa.schema(
+    {
+        "key": pa.string(),
+        "photo": _PICTURE,
+        "caption": pa.string(),
+        "garments": pa.list_(_PICTURE),
+        "garment_keys": pa.list_(pa.string()),
+        "categories": pa.list_(pa.string()),
+        "distances": pa.list_(pa.float64()),
+    },
+    {"huggingface": json.dumps({"info": {"features": _FEATURES}})},
+)
+
+
+def _as_text(value: object) -> str:
+    """Names and prompts are users' text, which must not become a card's Markdown or HTML."""
+    line = " ".join(well_formed(str(value)).split())
+    return re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+
+
+@contextmanager
+def _new_folder(out: Path, card: str, **facts: Any) -> Iterator[Path]:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise BootCompError(f"{out} exists already. Choose a new folder to export to.")
+    templates = FileSystemLoader(Path(__file__).parent / "cards")
+    environment = Environment(loader=templates, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
+    text = environment.get_template(card).render(facts)
+    with written_aside(out.resolve()) as folder:
+        folder.mkdir()
+        (folder / "README.md").write_text(text + "\n", encoding="utf-8")
+        yield folder
+
+
+def _upright(data: bytes, key: str) -> dict[str, Any]:
+    """The photo as the models saw it, without the camera's notes of place and owner."""
+    image = load_image(data)
+    if data.startswith(b"\x89PNG"):
+        return {"bytes": png_bytes(image), "path": f"{key}.png"}
+    image.save(buffer := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return {"bytes": buffer.getvalue(), "path": f"{key}.jpg"}
+
+
+def _samples(pictures: Pictures, rows: pl.DataFrame, distances: dict[str, float]) -> list[Sample]:
+    keys = [key for row in rows.select("photo", "references").rows() for key in (row[0], *row[1])]
+    files = dict(zip(keys, pictures.files(keys), strict=True))
+    return [
+        {
+            "key": row["photo"],
+            "photo": _upright(files[row["photo"]], row["photo"]),
+            "caption": row["caption"],
+            "garments": [{"bytes": files[key], "path": f"{key}.png"} for key in row["references"]],
+            "garment_keys": row["references"],
+            "categories": row["categories"],
+            "distances": [distances.get(key) for key in row["references"]],
+        }
+        for row in rows.iter_rows(named=True)
+    ]
+
+
+def _write_parquet(path: Path, groups: Iterator[list[Sample]]) -> None:
+    with parquet.ParquetWriter(path.with_suffix(".parquet"), _SCHEMA) as writer:
+        for samples in groups:
+            writer.write_table(pa.Table.from_pylist(samples, _SCHEMA))
+
+
+def _write_webdataset(path: Path, groups: Iterator[list[Sample]]) -> None:
+    with tarfile.open(path.with_suffix(".tar"), "w") as archive:
+        for sample in (sample for samples in groups for sample in samples):
+            photo, garments = sample.pop("photo"), sample.pop("garments")
+            members = {
+                f"photo{Path(photo['path']).suffix}": photo["bytes"],
+                **{f"garment{index}.png": garment["bytes"] for index, garment in enumerate(garments)},
+                "json": json.dumps(sample).encode(),
+            }
+            for name, data in members.items():
+                member = tarfile.TarInfo(f"{sample['key']}.{name}")
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+
+
+def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
+    """Returns the number of photos."""
+    if Arm.of(tau).segmented:
+        raise BootCompError(f"{tau} holds cut-outs rather than product views, and is only for the ablation.")
+    store, pictures = project.store, Pictures(project)
+    rows = encoder_examples(Weights(project), tau)
+    made = recipes.look_up(store, rows["set"][0])
+    kept = rows.select(input=pl.col("references").explode(), category=pl.col("categories").explode())
+    scores = store.read(tables.SCORES).filter(recipe=made["scores"]).join(kept, on="input")
+    distances = dict(scores.select("input", "distance").rows())
+    garment = trace(project, rows["references"][0][0])["made from"]
+    sources = store.read(tables.PHOTOS, ["key", "source"]).join(rows, left_on="key", right_on="photo")["source"]
+    facts = {
+        "tau": tau,
+        "format": format,
+        "photos": len(rows),
+        "set": rows["set"][0],
+        "scorer": public_name(made["scorer"]),
+        "categories": kept["category"].value_counts().sort("category").rows(),
+        "sources": [(Path(source).name, count) for source, count in sources.value_counts().sort("source").rows()],
+        "decomposer": public_name(garment["decomposer"].get("weights", garment["decomposer"]["key"])),
+        "base": public_name(garment["sampling"].get("backbone")),
+    }
+    write = _write_parquet if format == "parquet" else _write_webdataset
+    with _new_folder(out, "dataset_card.md", **facts) as folder:
+        (folder / "data").mkdir()
+        for number, part in enumerate(tqdm([*rows.iter_slices(_PHOTOS_PER_FILE)], "exporting", unit="file", delay=1)):
+            groups = (_samples(pictures, group, distances) for group in part.iter_slices(_PHOTOS_PER_GROUP))
+            write(folder / "data" / f"train-{number:05}", groups)
+    return len(rows)
+
+
+def export_eval_set(project: Project, tau: str, out: Path) -> int:
+    """Returns the number of outfits."""
+    with _new_folder(out, "eval_card.md", tau=tau, set=project.store.required_head("eval_set")) as folder:
+        return export_benchmark(Weights(project), tau, folder)
+
+
+def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bool = False) -> None:
+    key = project.store.required_head("trained_encoder", tau)
+    modules = [project.model_folder(key) / ENCODER]
+    if not modules[0].exists():
+        raise not_made("trained_encoder", tau)
+    if with_decomposer:
+        decomposer = decomposer_model(Weights(project), project.store.required_head("decomposition_model"))
+        modules.append(decomposer.locate([DECOMPOSER]) / DECOMPOSER)
+    recipe = trace(project, key)["made from"]
+    report = project.store.head("eval_report", tau)
+    evaluation = project.report_figures(report) if report and project.report_page(report).exists() else None
+    facts = {
+        "key": key,
+        "set": {name: public_name(value) for name, value in recipe["training_set"].items()},
+        "recipe": {name: public_name(value) for name, value in recipe.items() if not isinstance(value, dict | list)},
+        "sampling": vars(composer_sampling(Model(str(project.model_folder(key)), "trained_encoder"))),
+        "metrics": [
+            {**metric, "label": f"{metric['label'].partition(' (')[0]} ({public_name(metric['model'])})"}
+            for metric in (
+                evaluation["metrics"].values() if evaluation and evaluation["models"]["encoder"] == key else []
+            )
+        ],
+        "with_decomposer": with_decomposer,
+    }
+    with _new_folder(out, "model_card.md", **facts) as folder:
+        for module in modules:
+            shutil.copytree(module, folder / module.name)

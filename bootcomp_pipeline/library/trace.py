@@ -1,0 +1,238 @@
+"""What a photo, garment, model or generated picture was made from, and what was made from it."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from lancedb.expr import col
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.checkpoint import PART_NAMES
+from bootcomp_models.files.provenance import recipe_in
+from bootcomp_models.keys import file_key
+from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.library.keys import find_key
+from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.sets import set_size
+from bootcomp_pipeline.project.locations import location_of
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import Store
+
+Node = dict[str, Any]
+
+_KINDS = (tables.MODELS, tables.PHOTOS, tables.GARMENTS, tables.SEGMENTS, tables.LISTED_PAIRS, tables.PEOPLE)
+_LISTED = 8  # of a long list, in the text
+
+
+def source_key(store: Store, path: Path) -> str:
+    """The key under which a source file is known, which for a duplicate is that of its best copy."""
+    facts = store.read(tables.FILES, where=col("path") == location_of(path.resolve())).filter(outcome=tables.DUPLICATE)
+    best = facts["reason"][0].removeprefix("a copy of ") if len(facts) else ""
+    for table, column in (tables.PHOTOS, "key"), (tables.LISTED_PAIRS, "product"):
+        if best and len(keys := store.read(table, [column], col("path") == best)):
+            return keys[column][0]
+    return file_key(path)
+
+
+class _Tracer:
+    def __init__(self, project: Project) -> None:
+        self._project, self._store = project, project.store
+        self._recipe = cache(lambda key: recipes.with_names(self._store, recipes.look_up(self._store, key)))
+
+    def _rows(self, table: tables.Table, column: str, *values: str) -> list[Node]:
+        return self._store.read(table, where=col(column).isin(values)).sort("key").to_dicts() if values else []
+
+    @cached_property
+    def _heads(self) -> list[tuple[str, str, str]]:
+        return self._store.heads()
+
+    def _taus(self, asset: str, value: str) -> list[str]:
+        return [tau for name, tau, head in self._heads if tau and (name, head) == (asset, value)]
+
+    def _training_set(self, key: str) -> Node:
+        facts = {"key": key, "rows": set_size(self._store, tables.TRAINING_SETS, key)}
+        made = self._recipe(key)
+        taus = self._taus(filtering.ASSET, key) or ([made["tau"]] if made else [])
+        return {**facts, "tau": ", ".join(taus), "scorer": made["scorer"]} if made else facts
+
+    def _model_origin(self, key: str) -> Node:
+        recipe = dict(self._recipe(key))
+        if "training_set" in recipe:
+            recipe["training_set"] = self._training_set(recipe["training_set"])
+        return {"key": key, **recipe}
+
+    def _uses(self, photo: str, picture: str | None = None) -> list[Node]:
+        """The training sets that hold this photo, or one picture of it, and the models that learnt from them."""
+        rows = self._rows(tables.TRAINING_SETS, "photo", photo)
+        keys = dict.fromkeys(row["set"] for row in rows if picture in (None, row["target"], *row["references"]))
+        return [
+            {
+                **self._training_set(key),
+                "models": [f"{row['part']} {row['key']}" for row in self._rows(tables.MODELS, "training_set", key)],
+            }
+            for key in keys
+        ]
+
+    def _photo_origin(self, key: str) -> Node:
+        rows = self._rows(tables.PHOTOS, "key", key)
+        return (
+            {"key": key, "source file": rows[0]["path"], "split": rows[0]["split"]}
+            if rows
+            else {"key": key, "source file": "gone"}
+        )
+
+    def _segment_facts(self, row: Node) -> Node:
+        return {name: row[name] for name in ("key", "category", "area", "box")}
+
+    def _garment_facts(self, rows: list[Node]) -> list[Node]:
+        scores = self._rows(tables.SCORES, "input", *(row["key"] for row in rows))
+        return [
+            {
+                **{name: row[name] for name in ("key", "category", "seed", "decomposer")},
+                "scores": {score["scorer"]: score["distance"] for score in scores if score["input"] == row["key"]},
+            }
+            for row in rows
+        ]
+
+    def photos(self, row: Node) -> Node:
+        segments, garments = (self._rows(table, "photo", row["key"]) for table in (tables.SEGMENTS, tables.GARMENTS))
+        views = dict(zip((each["key"] for each in garments), self._garment_facts(garments), strict=True))
+        return {
+            "kind": "photo",
+            "made from": {**self._photo_origin(row["key"]), "label files": [each["path"] for each in row["labels"]]},
+            "products": [
+                f"{each['category']}: {each['path']}" for each in self._rows(tables.PAIRS, "photo", row["key"])
+            ],
+            "made from it": {
+                "captions": [each["caption"] for each in self._rows(tables.CAPTIONS, "input", row["key"])],
+                "segments": [
+                    {
+                        **self._segment_facts(each),
+                        "garments": [views[g["key"]] for g in garments if g["input"] == each["key"]],
+                    }
+                    for each in segments
+                ],
+                "training sets": self._uses(row["key"]),
+            },
+        }
+
+    def listed_pairs(self, row: Node) -> Node:
+        photos = [each["photo"] for each in self._rows(tables.LISTED_PAIRS, "product", row["product"])]
+        uses = {use["key"]: use for photo in photos for use in self._uses(photo, row["product"])}
+        return {
+            "kind": "product",
+            "made from": {"key": row["product"], "source file": row["path"]},
+            "worn in": [*map(self._photo_origin, photos)],
+            "made from it": {"training sets": [*uses.values()]},
+        }
+
+    def segments(self, row: Node) -> Node:
+        garments = self._garment_facts(self._rows(tables.GARMENTS, "input", row["key"]))
+        return {
+            "kind": "segment",
+            **self._segment_facts(row),
+            "made from": {"photo": self._photo_origin(row["photo"]), "settings": self._recipe(row["recipe"])},
+            "made from it": {"garments": garments, "training sets": self._uses(row["photo"], row["key"])},
+        }
+
+    def garments(self, row: Node) -> Node:
+        origin = {
+            "photo": self._photo_origin(row["photo"]),
+            "segment": next(map(self._segment_facts, self._rows(tables.SEGMENTS, "key", row["input"])), row["input"]),
+            "decomposer": self._model_origin(row["decomposer"]),
+            "sampling": self._recipe(row["recipe"]),
+        }
+        uses = {"training sets": self._uses(row["photo"], row["key"])}
+        return {"kind": "garment", **self._garment_facts([row])[0], "made from": origin, "made from it": uses}
+
+    def models(self, row: Node) -> Node:
+        key = row["key"]
+        photos = self._store.read(tables.TRAINING_SETS, ["photo"], col("set") == row["training_set"])["photo"]
+        reports = [self._store.head("eval_report", tau) for tau in self._taus("trained_encoder", key)]
+        made = {
+            "garments": len(self._store.read(tables.GARMENTS, ["decomposer"], col("decomposer") == key)),
+            "people": len(self._store.read(tables.PEOPLE, ["encoder"], col("encoder") == key)),
+            "reports": [str(self._project.report_page(report)) for report in reports if report],
+        }
+        origin = {**self._model_origin(key), "photos": photos.unique().sort().to_list()}
+        return {
+            "kind": PART_NAMES[row["part"]],
+            "made from": origin,
+            "made from it": {name: value for name, value in made.items() if value},
+        }
+
+    def _reference(self, key: str) -> Node:
+        found = find_key(self._store, key, (tables.GARMENTS, tables.LISTED_PAIRS))
+        if found and found[0] is tables.GARMENTS:
+            return {**self._garment_facts([found[1]])[0], "photo": self._photo_origin(found[1]["photo"])}
+        return {"key": key, "source file": found[1]["path"]} if found else {"key": key}
+
+    def people(self, row: Node) -> Node:
+        outfit: Node = next(
+            iter(self._rows(tables.OUTFITS, "outfit", row["input"])), {"references": [], "prompt": None}
+        )
+        origin = {
+            "garments": [*map(self._reference, outfit["references"])],
+            "prompt": outfit["prompt"],
+            "encoder": self._model_origin(row["encoder"]),
+            "sampling": self._recipe(row["recipe"]),
+        }
+        return {"kind": "generated person", "key": row["key"], "made from": origin}
+
+    def key(self, text: str) -> Node | None:
+        found = find_key(self._store, text, _KINDS)
+        return getattr(self, str(found[0].name))(found[1]) if found else None
+
+    def picture(self, recipe: Node) -> Node:
+        """A PNG says what it is, and this project may know more."""
+        if known := self.key(str(recipe.get("key"))):
+            return known
+        origin = dict(recipe)
+        if self._recipe(encoder := str(recipe.get("encoder"))):
+            origin["encoder"] = self._model_origin(encoder)
+        if isinstance(garments := recipe.get("garments"), list):
+            origin["garments"] = [
+                {**each, **self._reference(str(each.get("key")))} for each in garments if isinstance(each, dict)
+            ]
+        return {"kind": f"generated {origin.pop('kind', 'picture')}", "made from": origin}
+
+
+def trace(project: Project, subject: str) -> Node:
+    """`subject` is a file, a model's folder, or a key or its first digits."""
+    tracer, path = _Tracer(project), Path(subject)
+    if path.is_dir():
+        folders = (path.resolve(), path.resolve().parent, (path / "comp").resolve().parent)
+        node = next(filter(None, (tracer.key(folder.name) for folder in folders)), None)
+    elif path.is_file():
+        facts = project.store.read(tables.FILES, where=col("path") == location_of(path.resolve()))
+        if len(left_out := facts.filter(outcome=tables.REJECTED)):
+            return {"kind": "rejected file", "source file": subject, "reason": left_out["reason"][0]}
+        node = tracer.key(source_key(project.store, path))
+        if node is None and (recipe := recipe_in(path)):
+            node = tracer.picture(recipe)
+    else:
+        node = tracer.key(subject)
+    if node is None:
+        raise BootCompError(
+            f"'{subject}' is not a photo, product, garment, model or generated picture of this project.\n"
+            "Give its path, its key, or at least six digits of the key."
+        )
+    return node
+
+
+def as_text(node: Node, indent: str = "") -> Iterator[str]:
+    for name, value in node.items():
+        label = f"{indent}{name.replace('_', ' ')}:"
+        if isinstance(value, dict):
+            yield from (label, *as_text(value, f"{indent}  ")) if value else ()
+        elif isinstance(value, list) and not all(isinstance(each, int) for each in value):
+            yield label
+            for each in value[:_LISTED]:
+                first, *rest = as_text(each, f"{indent}    ") if isinstance(each, dict) and each else [str(each)]
+                yield from (f"{indent}  - {first.lstrip()}", *rest)
+            if len(value) > _LISTED:
+                yield f"{indent}  ... and {len(value) - _LISTED} more; --json lists them"
+        elif value not in (None, []):
+            yield f"{label} {value:.4g}" if isinstance(value, float) else f"{label} {value}"

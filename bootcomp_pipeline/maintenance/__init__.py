@@ -1,0 +1,1 @@
+"""Checking, verifying and deleting a project's data."""

@@ -1,0 +1,119 @@
+"""`bootcomp check`: whether the sources, models, devices and disk will do for a whole run."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.checkpoint import ENCODER
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS_PER_PHOTO
+from bootcomp_pipeline.assets.filtered_multi_garment_set import tau_scorer as ownership
+from bootcomp_pipeline.assets.graph import GRAPH
+from bootcomp_pipeline.corpus.scanning import list_sources
+from bootcomp_pipeline.lineage.survey import CURRENT, Survey
+from bootcomp_pipeline.orchestration import preflight
+from bootcomp_pipeline.orchestration.cluster.broker import busy_workers
+from bootcomp_pipeline.orchestration.launching import ranks_here, training_machines
+from bootcomp_pipeline.project.project import BROKER, Project
+from bootcomp_pipeline.project.weights import Weights
+from bootcomp_pipeline.sources.listing import Listing
+from bootcomp_pipeline.startup import importing
+
+# docs/operations.md derives these.
+_STORED_BYTES_PER_PIXEL = 1.05  # a segment and its product view, as PNG
+_LATENT_BYTES_PER_PIXEL = 0.25
+_PROMPT_BYTES = 320_000
+_COPIES_WHILE_TRAINING = 10  # of the weights: three checkpoints with Adam's state, and the model
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e8 else f"{count / 1e6:.0f} MB"
+
+
+class _Checks:
+    def __init__(self, project: Project) -> None:
+        self._project, self._weights = project, Weights(project)
+
+    @cached_property
+    def _listings(self) -> list[Listing]:
+        return list_sources(self._project)
+
+    def sources(self) -> str:
+        return " ".join(listing.summary for listing in self._listings)
+
+    def models(self) -> str:
+        if errors := dict.fromkeys(map(str, preflight.problems(self._weights, GRAPH, self._listings))):
+            raise BootCompError("\n\n".join(errors))
+        ownership.require_own(self._weights, self._project.tau)
+        return ", ".join(sorted({each["weights"] for each in self._weights.names.values()}))
+
+    def devices(self) -> str:
+        with importing():
+            import torch
+
+            from bootcomp_models.runtime.loading import pick_device
+        pick_device()
+
+        ranks, (machines, _), settings = ranks_here(self._project), training_machines(), self._project.settings
+        if (
+            smallest := min(each.training.batch_size for each in (settings.decomposition, settings.composition))
+        ) < ranks * machines:
+            raise BootCompError(
+                f"A training's batch_size is {smallest}, but each of the {ranks * machines} devices needs a sample."
+            )
+        if not torch.cuda.is_available():
+            if self._weight_bytes > 1e9:
+                raise BootCompError("There is no GPU, and models of this size would take years on a CPU.")
+            return f"no GPU; {ranks} on the CPU"
+        cards = [
+            f"{torch.cuda.get_device_name(n)} with {_size(torch.cuda.mem_get_info(n)[0])} free" for n in range(ranks)
+        ]
+        return ", ".join(cards)
+
+    @cached_property
+    def _weight_bytes(self) -> int:
+        """Of the UNet that the encoder starts from, in float32. That of the base may not be needed."""
+        start = self._weights.named("models.encoder")
+        model, part = (start, ENCODER) if start else (self._weights.base, "unet")
+        return sum(path.stat().st_size * (1 + (".fp16" in path.name)) for path in model.files([part]))
+
+    def disk(self) -> str:
+        settings, survey = self._project.settings, Survey(self._project)
+        photos = len({entry.photo for listing in self._listings for entry in listing.entries})
+        small, large = (
+            each.sampling.height * each.sampling.width for each in (settings.decomposition, settings.composition)
+        )
+        needed = (
+            max(0, photos * GARMENTS_PER_PHOTO - survey.of("decomposed_garments").rows)
+            * small
+            * _STORED_BYTES_PER_PIXEL
+        )
+        if survey.of("trained_encoder").state != CURRENT:  # as if the filter kept every photo
+            prompt = _PROMPT_BYTES if self._weight_bytes > 1e9 else 0
+            needed += photos * ((1 + GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
+            needed += (_COPIES_WHILE_TRAINING + 1) * self._weight_bytes
+        free = shutil.disk_usage(self._project.data if self._project.data.exists() else self._project.root).free
+        verdict = f"{_size(free)} is free, and the run needs up to about {_size(needed)}"
+        if needed > free:
+            raise BootCompError(f"{verdict}.")
+        return verdict
+
+    def cluster(self) -> str:
+        if not (workers := busy_workers()):
+            raise BootCompError("No worker answers. Start some with `bootcomp worker`.")
+        return ", ".join(sorted(workers))
+
+
+def check(project: Project) -> Iterator[tuple[str, bool, str]]:
+    """Each subject, whether it is in order, and what was found."""
+    checks, failures = _Checks(project), dict[str, str]()
+    subjects: list[Callable[[], str]] = [checks.sources, checks.models, checks.devices, checks.disk]
+    for subject in (*subjects, *[checks.cluster] * bool(os.environ.get(BROKER))):
+        try:
+            yield subject.__name__, True, subject()
+        except BootCompError as error:
+            causes = [each.replace("\n", " ") for each in str(error).split("\n\n")]
+            first, *_ = (failures.setdefault(cause, subject.__name__) for cause in causes)
+            found = "\n".join(causes) if first == subject.__name__ else f"This needs the {first} first."
+            yield subject.__name__, False, found

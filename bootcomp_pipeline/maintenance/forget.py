@@ -1,0 +1,147 @@
+"""`bootcomp forget`: removes a person's photo and everything derived from it, and keeps it from coming back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from json import loads
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.atomic import written_aside
+from bootcomp_models.files.checkpoint import PART_NAMES
+from bootcomp_models.training.encoding_files import PREVIEWS
+from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
+from bootcomp_pipeline.corpus.tombstones import alike
+from bootcomp_pipeline.library.keys import find_key
+from bootcomp_pipeline.library.trace import source_key
+from bootcomp_pipeline.maintenance.removal import Removal
+from bootcomp_pipeline.project.locations import location_of
+from bootcomp_pipeline.project.own_files import foreign_files
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import Store, frame
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    removal: Removal
+    tombstones: list[dict[str, Any]]
+    boards: list[Path]  # TensorBoard folders whose sample pictures show the photo
+    models: list[str]  # that were trained on it
+
+    def describe(self) -> Iterator[str]:
+        yield from self.removal.describe()
+        yield from (f"  the sample pictures in {board}" for board in self.boards)
+
+    def carry_out(self) -> None:
+        store = self.removal.project.store
+        store.write(tables.FORGOTTEN, frame(tables.FORGOTTEN, self.tombstones))
+        for events in (path for board in self.boards for path in board.glob("events.out.tfevents.*")):
+            _strip_pictures(events)
+        self.removal.carry_out()
+
+
+def _strip_pictures(path: Path) -> None:
+    """The loss curves stay."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    with written_aside(path) as aside, aside.open("wb") as file:
+        for event in LegacyEventFileLoader(str(path)).Load():
+            if not any(value.HasField("image") for value in event.summary.value):
+                RecordWriter(file).write(event.SerializeToString())
+
+
+def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
+    """Its signature joins the others, if it is not among them."""
+    if (path := Path(subject)).is_file():
+        if (key := source_key(store, path)) not in signatures:
+            if isinstance(read := examine(location_of(path), PICTURE), str):
+                raise BootCompError(f"Cannot read {path}: {read}.")
+            signatures[key] = read.signature
+    elif found := find_key(store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.FORGOTTEN)):
+        signatures.setdefault(key := found[1].get("product", found[1]["key"]), found[1].get("signature", b""))
+    else:
+        raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
+    return key
+
+
+def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, Any]], set[str]]:
+    """The tombstones, and every key that the photos have had: an earlier best copy may have rows too."""
+    prints = store.read(tables.FINGERPRINTS, ["content", "signature"]).filter(pl.col("signature").bin.size() > 0)
+    signatures = dict(prints.rows())
+    keys = {_key_of(store, subject, signatures): subject for subject in subjects}
+    current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
+    products = {*store.read(tables.LISTED_PAIRS, ["product"])["product"]}
+    known, spared = (
+        current | products | {*store.read(tables.SEGMENTS, ["photo"])["photo"], *earlier["key"]},
+        dict(earlier.rows()),
+    )
+    photos = set[str]()
+    for (key, subject), near in zip(keys.items(), alike(signatures, [signatures[key] for key in keys]), strict=True):
+        if key in current:
+            spared.setdefault(key, (near & current) - {key})
+        elif key in products:  # like a photo of a person, it is that photo; like another product, it is not
+            spared.setdefault(key, (near & products) - {key} | (near & current if len(near & current) > 1 else set()))
+        elif key not in spared:  # the file may be a copy, from outside the sources, of one photo
+            if len(near & current) > 1:
+                listed = ", ".join(sorted(near & current))
+                raise BootCompError(f"{subject} looks like several photos. Give the key of one: {listed}.")
+            spared[key] = set()
+        if not (own := near - {*spared[key]}) & known:
+            raise BootCompError(
+                f"{subject} is not one of this project's photos, nor a copy of one. Nothing was changed."
+            )
+        photos |= own
+    return [
+        {"key": key, "signature": signatures[key], "spared": sorted({*spared[key]} - photos)} for key in keys
+    ], photos
+
+
+def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
+    store, removal = project.store, Removal(project)
+    tombstones, photos = _tombstones(store, subjects)
+
+    def doom(table: tables.Table, column: pl.Expr, keys: set[str]) -> set[str]:
+        return removal.add_rows(table, store.read(table).filter(column.is_in(keys)))
+
+    photo, made_from = pl.col("photo"), pl.col("input")
+    doom(tables.PHOTOS, pl.col("key"), photos)
+    doom(tables.SPLITS, pl.col("key"), photos)
+    for table in (tables.LISTED_PAIRS, tables.PAIRS):
+        removal.add_rows(table, store.read(table).filter(photo.is_in(photos) | pl.col("product").is_in(photos)))
+    doom(tables.PRODUCTS, made_from, photos)
+    doom(tables.CLASSIFICATIONS, made_from, photos)
+    pictures = photos | doom(tables.SEGMENTS, photo, photos) | doom(tables.GARMENTS, photo, photos)
+    doom(tables.SCORES, photo, photos)
+    doom(tables.CAPTIONS, made_from, photos)
+    doom(tables.OUTCOMES, made_from.str.head(32), pictures)
+    refers_to_it = pl.col("references").list.eval(pl.element().is_in(pictures)).list.any()
+    outfits = store.read(tables.OUTFITS).filter(refers_to_it)
+    pictures |= doom(tables.PEOPLE, made_from, {*outfits["outfit"]})
+
+    captions = store.read(tables.CAPTIONS)
+    others = {*captions.filter(~made_from.is_in(photos))["caption"]}
+    removal.add_encodings("picture", pictures)
+    removal.add_encodings("prompt", {*captions.filter(made_from.is_in(photos))["caption"]} - others)
+    for folder in removal.own_folders("reports/*"):
+        foreign = foreign_files(project.data, folder)
+        own = [path for path in folder.iterdir() if path.is_file() and path not in foreign]
+        if any(pictures & {*loads(path.read_bytes())["pictures"]} for path in own if path.suffix == ".json"):
+            removal.add_paths("files of reports" if foreign else "reports", own if foreign else [folder])
+
+    # The sets keep their rows, which are only keys, so that what a model learnt from can still be listed.
+    rows = store.read(tables.TRAINING_SETS).filter(
+        photo.is_in(photos) | pl.col("target").is_in(pictures) | refers_to_it
+    )
+    previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
+    models = (
+        store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]})).sort("part", "key").to_dicts()
+    )
+    boards = [
+        project.tensorboard_folder(each["part"], each["key"]) for each in models if each["training_set"] in previewed
+    ]
+    names = [f"{PART_NAMES[each['part']]} {each['key']}" for each in models]
+    return Forgetting(removal, tombstones, [board for board in boards if board.exists()], names)

@@ -1,1 +1,0 @@
-"""Checks before a long run, and verifies a store after one."""

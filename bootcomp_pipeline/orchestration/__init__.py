@@ -1,0 +1,1 @@
+"""Dagster's definitions, runs and sensors, and status and dry run. All are derived from the assets' declarations."""

@@ -1,1 +1,0 @@
-"""The evaluation report: its measurements, and the page that shows them."""
