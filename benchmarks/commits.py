@@ -13,8 +13,10 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from bootcomp_models.keys import key_of
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
+from bootcomp_pipeline.assets.eval_report import PEOPLE
+from bootcomp_pipeline.store.schema import Table
 from bootcomp_pipeline.store.store import Store, frame
-from bootcomp_pipeline.store.tables import PEOPLE, SCORES, Table
 
 
 def rows_of(table: Table, commit: int, count: int) -> pl.DataFrame:

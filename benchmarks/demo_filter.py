@@ -17,16 +17,15 @@ from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_models.world.likeness import picks_out, product_look
 from bootcomp_pipeline import Library
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Scores
-from bootcomp_pipeline.assets.dreamsim_scores.scorers import load_scorer
+from bootcomp_pipeline.assets.dreamsim_scores.worker import load_scorer
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
 from bootcomp_pipeline.assets.pictures import Pictures
-from bootcomp_pipeline.orchestration import run as running
 from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.orchestration.run import run
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.scaffold import create_project
 from bootcomp_pipeline.project.settings_file import settings_from, with_assignments
 from bootcomp_pipeline.project.weights import Weights
+from bootcomp_pipeline.sources.adding import create_project
 from bootcomp_pipeline.sources.world import truth_of
 
 TAUS = ("0.15", "0.2", "0.3", "0.4", "0.5", "1")
@@ -47,7 +46,7 @@ def fresh_project(checkpoint: Path, folder: Path, photos: int) -> Project:
         ]
         create_project(folder, "demo", [source], settings)
     project = Project.open(folder)
-    running.run(project, Request(project, filtering.ASSET, TAUS), print)
+    run(project, Request(project, FilteredMultiGarmentSet.name, TAUS), print)
     return project
 
 
@@ -97,7 +96,7 @@ def compare_chances(project: Project, rows: pl.DataFrame) -> None:
     )
     for tau in TAUS:
         for chances in range(CHANCES + 1) if tau != "1" else [0]:
-            judged = filtering.verdicts(Scores(changed(project, f"decomposition.second_chances={chances}")), tau)
+            judged = FilteredMultiGarmentSet(changed(project, f"decomposition.second_chances={chances}"), tau).verdicts
             kept = rows.join(judged.filter("kept").select(key=pl.col("references").explode()), on="key")
             ordered = rows.filter(pl.col("attempt") <= chances).sort("attempt")
             needed = ordered.filter(pl.col("distance").cum_min().shift(fill_value=2).over("segment") >= float(tau))

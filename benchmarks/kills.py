@@ -22,22 +22,29 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from bootcomp_models.keys import bytes_key, file_key
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
+from bootcomp_pipeline.assets.eval_report import PEOPLE
+from bootcomp_pipeline.assets.eval_set import OUTFITS
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
+from bootcomp_pipeline.assets.single_pair_corpus import PRODUCTS
 from bootcomp_pipeline.maintenance.verify import verify
 from bootcomp_pipeline.project.project import VARIABLE, Project
-from bootcomp_pipeline.project.scaffold import create_project
+from bootcomp_pipeline.sources.adding import create_project
 from bootcomp_pipeline.store import tables
 
 # Small batches, each committed at once, so that kills land between commits and inside them.
 SETTINGS = ("compute.batch_size=4", "compute.commit_seconds=0")
 BLOWS = [(signal.SIGKILL, whom) for whom in ("command", "launcher", "rank", "all")]
 BLOWS += [(signal.SIGINT, "all"), (signal.SIGTERM, "command"), (signal.SIGTERM, "all")]
-COMPUTED = (tables.SEGMENTS, tables.GARMENTS, tables.PRODUCTS, tables.SCORES, tables.CAPTIONS, tables.PEOPLE)
+COMPUTED = (SEGMENTS, GARMENTS, PRODUCTS, SCORES, Captions.table, PEOPLE)
 
 
 def contents(root: Path) -> dict[str, str]:
     """A hash of each table's rows, with their pictures and embeddings, and of each model's weights."""
     store, found = Project.open(root).store, {}
-    for table in (*COMPUTED, tables.TRAINING_SETS, tables.OUTFITS, tables.MODELS):
+    for table in (*COMPUTED, tables.TRAINING_SETS, OUTFITS, tables.MODELS):
         found[table.name] = bytes_key(repr(store.read(table, [*table.columns]).sort("key").rows()).encode())
     return found | {path.parts[-3]: file_key(path) for path in root.glob("data/models/*/[!.]*/*.safetensors")}
 

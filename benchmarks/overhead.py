@@ -15,8 +15,8 @@ from bootcomp_models import Decomposer
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.loading import tune_process
 from bootcomp_pipeline import Library
-from bootcomp_pipeline.orchestration import run as running
 from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.orchestration.run import run
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings_file import with_assignments
 
@@ -45,11 +45,9 @@ def main() -> None:
         changes = ["seed=12345", f"decomposition.sampling.steps={options.steps}"]
         values = with_assignments(Project.open(options.project).settings.model_dump(exclude_none=True), changes)
         Path(folder, "bootcomp.toml").write_text(tomlkit.dumps(values), encoding="utf-8")
-        running.run(project := Project.open(folder), Request(project, "decomposition_model"), print)
+        run(project := Project.open(folder), Request(project, "decomposition_model"), print)
         before, started = bare_rate(project), time.perf_counter()
-        count = running.run(project, Request(project, "decomposed_garments"), print).counts["decomposed_garments"][
-            "computed"
-        ]
+        count = run(project, Request(project, "decomposed_garments"), print).counts["decomposed_garments"]["computed"]
         through, bare = count / (time.perf_counter() - started), (before + bare_rate(project)) / 2
     print(f"{count} garments: {through:.2f} a second through Dagster, {bare:.2f} bare, which is {through / bare:.0%}")
 

@@ -26,8 +26,10 @@ from bootcomp_models.files.hub import BUILT_IN_FOLDER
 from bootcomp_models.keys import bytes_key
 from bootcomp_models.text.categories import PANTS, SHOES, UPPER
 from bootcomp_pipeline import Library
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Garments, Scores, Segments
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS, DecomposedGarments
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES, DreamsimScores
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS, ParsedSegments
 from bootcomp_pipeline.corpus.ingest import ingest
 from bootcomp_pipeline.corpus.scanning import scan
 from bootcomp_pipeline.lineage.sets import save_set
@@ -77,16 +79,14 @@ def build(root: Path, photos: int) -> None:
     sizes = {name: pl.lit(1, pl.Int64) for name in ("length", "width", "height", "orientation")}
     store.write(tables.FINGERPRINTS, prints.with_columns(**sizes))
     ingest(project)
-    segments = Segments(weights).inputs.join(pl.DataFrame({"category": [UPPER, PANTS, SHOES]}), how="cross")
-    store.write(tables.SEGMENTS, keyed(segments, "input", "category").with_columns(area=0.1, box=[0, 0, 1, 1]))
-    for number, rows in enumerate(keyed(Garments(weights).inputs, "input").iter_slices(CHUNK)):
+    segments = ParsedSegments(weights).inputs.join(pl.DataFrame({"category": [UPPER, PANTS, SHOES]}), how="cross")
+    store.write(SEGMENTS, keyed(segments, "input", "category").with_columns(area=0.1, box=[0, 0, 1, 1]))
+    for number, rows in enumerate(keyed(DecomposedGarments(weights).inputs, "input").iter_slices(CHUNK)):
         vectors = pl.Series(embeddings(len(rows), number))
         embedder = pl.lit(weights.of("models.embedder"))
-        store.write(tables.GARMENTS, rows.with_columns(seed=pl.lit(0, pl.Int64), embedder=embedder, embedding=vectors))
-    scores = keyed(Scores(weights).inputs, "input")
-    store.write(
-        tables.SCORES, scores.with_columns(scorer=pl.lit("synthetic"), distance=rng.uniform(0, 0.66, len(scores)))
-    )
+        store.write(GARMENTS, rows.with_columns(seed=pl.lit(0, pl.Int64), embedder=embedder, embedding=vectors))
+    scores = keyed(DreamsimScores(weights).inputs, "input")
+    store.write(SCORES, scores.with_columns(scorer=pl.lit("synthetic"), distance=rng.uniform(0, 0.66, len(scores))))
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -106,9 +106,8 @@ def command(root: Path, *arguments: str) -> str:
 
 def filter_at(root: Path, tau: str) -> None:
     """What the asset does."""
-    weights = Weights(Project.open(root))
-    kept = filtering.kept_rows(weights, filtering.verdicts(Scores(weights), tau), tau)
-    save_set(weights.project.store, tables.TRAINING_SETS, kept)
+    filtered = FilteredMultiGarmentSet(Weights(Project.open(root)), tau)
+    save_set(filtered.store, tables.TRAINING_SETS, filtered.members)
 
 
 def in_python(root: Path) -> dict[str, str]:
@@ -118,7 +117,7 @@ def in_python(root: Path) -> dict[str, str]:
     }
     library, queries = Library(root), embeddings(QUERIES, 10**6)
     figures["First search, in Python"] = f"{timed(lambda: library.search(queries[0].tolist())):.2f} s"
-    table, best = library.project.store.open(tables.GARMENTS), pl.DataFrame()
+    table, best = library.project.store.open(GARMENTS), pl.DataFrame()
     for batch in table.search().select(["key", "embedding"]).limit(None).to_batches(CHUNK):
         rows = pl.DataFrame(batch)
         scores = rows["embedding"].to_numpy() @ queries.T
@@ -138,6 +137,11 @@ def in_python(root: Path) -> dict[str, str]:
     return {**figures, "garment": garment["key"]}
 
 
+def cold_status(root: Path) -> str:
+    (root / "data/cache/statuses.json").unlink()
+    return command(root, "status")
+
+
 def measure(root: Path) -> dict[str, str]:
     first = command(root, "run", "--until=captions")  # builds the index, and copies the captions
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -147,8 +151,11 @@ def measure(root: Path) -> dict[str, str]:
         "First `run`, which builds the index": first,
         "`run --until captions` with nothing changed": command(root, "run", "--until=captions"),
         "`run --dry-run`": command(root, "run", "--dry-run", "--until=captions"),
-        "`run --tau X --until` the filter": command(root, "run", f"--tau={tau}", f"--until={filtering.ASSET}"),
+        "`run --tau X --until` the filter": command(
+            root, "run", f"--tau={tau}", f"--until={FilteredMultiGarmentSet.name}"
+        ),
         "`status`": command(root, "status"),
+        "`status` with nothing kept, as after an edit": cold_status(root),
         "`search KEY`": command(root, "search", garment),
         "`trace KEY`": command(root, "trace", garment),
         **figures,

@@ -12,15 +12,16 @@ from typer.testing import CliRunner
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_product
 from bootcomp_pipeline import Library
-from bootcomp_pipeline.assets.all import definitions_for
-from bootcomp_pipeline.assets.graph import label_of
+from bootcomp_pipeline.assets.catalog import ASSETS
 from bootcomp_pipeline.cli import app
-from bootcomp_pipeline.lineage.survey import Survey
 from bootcomp_pipeline.orchestration import launching
-from bootcomp_pipeline.orchestration import run as running
+from bootcomp_pipeline.orchestration.definitions import definitions_for
 from bootcomp_pipeline.orchestration.dry_run import by_asset, forecast
 from bootcomp_pipeline.orchestration.instance import QUIET, open_instance
 from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.orchestration.run import run
+from bootcomp_pipeline.orchestration.sensors import sensors_for
+from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.workers.jobs import perform
@@ -109,7 +110,7 @@ class Shop:
     def run(self, until=None, taus=()):
         """What was computed, by asset. `self.said` is what was printed."""
         self.said = []
-        return computed(running.run(self.project, Request(self.project, until, taus), self.said.append).counts)
+        return computed(run(self.project, Request(self.project, until, taus), self.said.append).counts)
 
     def dry_run(self, until=None, taus=()):
         return {
@@ -118,8 +119,8 @@ class Shop:
             if each["why"]
         }
 
-    def standing(self, asset, tau=None):
-        return Survey(self.project).of(asset, tau)
+    def status(self, asset, tau=None):
+        return Statuses(self.project)(ASSETS[asset], tau)
 
     def command(self, *arguments, input=None):
         result = CliRunner().invoke(app, [*map(str, arguments)], input, {"BOOTCOMP_PROJECT": str(self.root)}, False)
@@ -138,7 +139,7 @@ class Shop:
 
     def daemon(self):
         """Ticks both sensors and runs their requests, until they rest. Returns the steps, marked if they failed."""
-        definitions, steps, quiet = definitions_for(self.project), [], 0
+        definitions, steps, quiet = definitions_for(self.project, *sensors_for(self.project)), [], 0
         job = definitions.resolve_implicit_global_asset_job_def()
         with dg.DagsterInstance.from_config(str(self.project.dagster_home)) as instance:
             while (quiet := quiet + 1) <= 2:
@@ -152,6 +153,8 @@ class Shop:
                     with context:
                         tick = definitions.resolve_sensor_def(name).evaluate_tick(context)
                     self.cursors[name], self.skip_message = tick.cursor, tick.skip_message
+                    for event in tick.asset_events:
+                        instance.report_runless_asset_event(event)
                     for request in tick.run_requests:
                         result = job.execute_in_process(
                             QUIET,
@@ -161,7 +164,9 @@ class Shop:
                             asset_selection=request.asset_selection,
                             tags=request.tags,
                         )
-                        label = label_of((request.asset_selection[0].path[0], request.partition_key))
+                        label = request.asset_selection[0].path[0] + f" [{request.partition_key}]" * bool(
+                            request.partition_key
+                        )
                         steps.append(label if result.success else f"{label} failed")
                         self.last_failure, quiet = (
                             result.get_step_failure_events() or getattr(self, "last_failure", None),

@@ -22,15 +22,16 @@ for module in pkgutil.walk_packages(bootcomp_models.__path__, "bootcomp_models."
             {"bootcomp_pipeline", "dagster", "polars", "lancedb", "pandera", "dreamsim", "lpips", "torch_fidelity"},
         ),
         (
-            "import bootcomp_pipeline.definitions, bootcomp_pipeline.orchestration.run",
+            "import bootcomp_pipeline.definitions, bootcomp_pipeline.orchestration.materialising",
             {"torch"},
         ),
+        ("import bootcomp_pipeline.orchestration.run", {"torch", "dagster", "pandera"}),
         (
             "from bootcomp_pipeline.cli import app; app(['--help'], standalone_mode=False)",
             {"torch", "dagster", "polars"},
         ),
     ],
-    ids=["models", "definitions", "help"],
+    ids=["models", "definitions", "idle run", "help"],
 )
 def test_what_is_not_imported(code, forbidden):
     script = f"{code}\nimport sys; print(*sys.modules)"

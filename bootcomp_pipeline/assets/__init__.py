@@ -1,1 +1,1 @@
-"""The Dagster assets. Each finds its work, launches a worker if there is any, and reports."""
+"""One module or folder for each asset: its declaration, its table and its worker. `catalog` lists them."""

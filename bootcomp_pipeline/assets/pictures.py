@@ -6,22 +6,12 @@ from functools import cached_property
 from lancedb.expr import col
 from PIL import Image
 
-from bootcomp_models.errors import BootCompError, UnreadableImage
+from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import fit_image, load_image
-from bootcomp_models.keys import bytes_key
-from bootcomp_pipeline.project.locations import read_bytes
+from bootcomp_pipeline.assets.catalog import TABLES
+from bootcomp_pipeline.project.locations import source_bytes
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.store import tables
-
-
-def source_bytes(location: str, key: str) -> bytes:
-    """Checked against the key, so that nothing is ever stored under the key of other bytes."""
-    try:
-        if bytes_key(data := read_bytes(location)) != key:
-            raise UnreadableImage("it has changed since it was listed")
-    except UnreadableImage as error:
-        raise UnreadableImage(f"{location}: {error}. `bootcomp run` lists the sources again.") from None
-    return data
 
 
 class Pictures:
@@ -36,7 +26,7 @@ class Pictures:
 
     def files(self, keys: Sequence[str]) -> list[bytes]:
         found = {key: source_bytes(self.locations[key], key) for key in keys if key in self.locations}
-        for table in (tables.GARMENTS, tables.SEGMENTS, tables.PEOPLE):
+        for table in (table for table in TABLES if "image" in table.columns):
             if lacking := {*keys} - found.keys():
                 found |= self._project.store.read(table, ["key", "image"], col("key").isin(lacking)).iter_rows()
         if lacking := {*keys} - found.keys():

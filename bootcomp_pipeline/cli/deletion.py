@@ -28,8 +28,8 @@ def forget(
 ) -> None:
     """Remove photos with everything derived from them, and keep them from coming back."""
     with importing():
+        from bootcomp_pipeline.maintenance.alone import alone_in
         from bootcomp_pipeline.maintenance.forget import plan_forgetting
-        from bootcomp_pipeline.orchestration.instance import alone_in
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
@@ -47,13 +47,14 @@ def forget(
 def prune(yes: Yes = False) -> None:
     """Free superseded rows, models, checkpoints and reports."""
     with importing():
+        from bootcomp_pipeline.maintenance.alone import alone_in
         from bootcomp_pipeline.maintenance.prune import plan_pruning
-        from bootcomp_pipeline.orchestration.instance import alone_in, drop_heads_of_other_taus, tidy_taus
+        from bootcomp_pipeline.orchestration.tau_partitions import drop_heads_of_other_taus, taus_of
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
     with alone_in(project) as instance:
-        removal = plan_pruning(project, taus := tidy_taus(instance, project, say))
+        removal = plan_pruning(project, taus := taus_of(instance, project))
         if removal:
             ask(removal.describe(), yes)
         drop_heads_of_other_taus(project, taus)

@@ -15,17 +15,18 @@ app = Typer()
 def calibrate(as_json: AsJson = False) -> None:
     """Show what each tau passes and fails on real training pairs, and suggest one. This trains nothing."""
     with importing():
+        from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
         from bootcomp_pipeline.evaluation import calibration
-        from bootcomp_pipeline.orchestration import run as running
         from bootcomp_pipeline.orchestration.request import Request
+        from bootcomp_pipeline.orchestration.run import run
         from bootcomp_pipeline.project.project import Project
         from bootcomp_pipeline.project.weights import Weights
 
     weights = Weights(project := Project.open())
     with output_to_stderr(as_json):
         weights.scorer()
-        for asset in ("single_pair_corpus", "parsed_segments"):
-            running.run(project, Request(project, asset), say)
+        for asset in DecompositionModel.upstream:
+            run(project, Request(project, asset.name), say)
         result = calibration.calibrate(weights)
     say_json(result) if as_json else say(*calibration.describe(result))
 
@@ -69,26 +70,27 @@ def ablate(
 ) -> None:
     """Train and evaluate the paper's ablations (Tables 2 to 4), and compare them in one report."""
     with importing():
-        from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+        from bootcomp_pipeline.assets.eval_report import EvalReport
+        from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
         from bootcomp_pipeline.evaluation import ablation
         from bootcomp_pipeline.evaluation.comparison import write_comparison
-        from bootcomp_pipeline.orchestration import dry_run as forecasting
-        from bootcomp_pipeline.orchestration import run as running
+        from bootcomp_pipeline.orchestration.dry_run import describe, forecast
         from bootcomp_pipeline.orchestration.request import Request
+        from bootcomp_pipeline.orchestration.run import run
         from bootcomp_pipeline.project.project import Project
         from bootcomp_pipeline.project.taus import Arm
 
     project, taus = Project.open(), [Arm.of(each).tau for each in tau or []]
     with output_to_stderr(as_json):
         if not dry_run:
-            running.run(project, Request(project, filtering.ASSET), say)
+            run(project, Request(project, FilteredMultiGarmentSet.name), say)
         planned = ablation.plan_ablation(project, taus, size or [], seeds)
-        request = Request(project, "eval_report", planned.partitions)
+        request = Request(project, EvalReport.name, planned.partitions)
         result: dict[str, object] = {"partitions": planned.partitions}
         if dry_run:
-            say(*forecasting.describe(forecasting.forecast(project, request)))
+            say(*describe(forecast(project, request)))
         else:
-            running.run(project, request, say)
+            run(project, request, say)
             result["studies"] = studies = ablation.compare(project, planned)
             result["report"] = str(write_comparison(project, studies))
             say(*ablation.describe(studies), f"\nReport: {result['report']}")

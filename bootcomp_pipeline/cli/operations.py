@@ -20,12 +20,12 @@ _PROBLEMS_SHOWN = 50
 def check(as_json: AsJson = False) -> None:
     """Check the sources, models, devices and disk before a long run. This fetches any model that is missing."""
     with importing():
-        from bootcomp_pipeline.maintenance import check as checking
+        from bootcomp_pipeline.maintenance.check import check
         from bootcomp_pipeline.project.project import Project
 
     results = {}
     with output_to_stderr(as_json):
-        for subject, is_well, found in checking.check(Project.open()):
+        for subject, is_well, found in check(Project.open()):
             results[subject] = {"ok": is_well, "found": found}
             say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}".replace("\n", "\n" + " " * 17))
     if as_json:
@@ -44,13 +44,13 @@ def verify(
 ) -> None:
     """Compare the store's rows, pictures, sets and models, and the source files, with their hashes."""
     with importing():
-        from bootcomp_pipeline.maintenance import verify as verifying
-        from bootcomp_pipeline.orchestration.instance import alone_in
+        from bootcomp_pipeline.maintenance.alone import alone_in
+        from bootcomp_pipeline.maintenance.verify import verify
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
     with output_to_stderr(as_json), alone_in(project) if repair else nullcontext():
-        findings = verifying.verify(project)
+        findings = verify(project)
         say(*(f"{count:>9} {what}" for what, count in findings.checked.items()), *findings.problems[:_PROBLEMS_SHOWN])
         say(*findings.removal.describe_spared())
         if is_repaired := repair and bool(findings.removal):

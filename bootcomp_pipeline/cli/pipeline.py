@@ -1,9 +1,6 @@
 """The commands that set up and run a project."""
 
-import os
-import signal
-import subprocess
-import sys
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -25,11 +22,11 @@ def init(
     assignments: Assignments = None,
 ) -> None:
     """Make a project."""
-    from bootcomp_pipeline.project.scaffold import create_project
+    from bootcomp_pipeline.sources.adding import create_project
 
     for summary in create_project(folder, preset, source or [], assignments or []):
         say(summary)
-    say(f"Made {folder / 'bootcomp.toml'}. Next, in that folder: source env.sh && bootcomp run")
+    say(f"Made {folder / 'bootcomp.toml'}. Next: cd {shlex.quote(str(folder))} && source env.sh && bootcomp run")
 
 
 @app.command()
@@ -39,7 +36,7 @@ def add(
 ) -> None:
     """Add a source, recognising its layout."""
     from bootcomp_pipeline.project.project import Project
-    from bootcomp_pipeline.project.scaffold import add_source
+    from bootcomp_pipeline.sources.adding import add_source
 
     say(add_source(Project.open(), path, in_place_of))
 
@@ -55,22 +52,19 @@ def run(
 ) -> None:
     """Bring the assets up to date. What is already computed is reused."""
     with importing():
-        from bootcomp_pipeline.orchestration import dry_run as forecasting
+        from bootcomp_pipeline.orchestration.dry_run import by_asset, describe, forecast
         from bootcomp_pipeline.orchestration.request import Request
+        from bootcomp_pipeline.orchestration.run import run
         from bootcomp_pipeline.project.project import Project
 
-    project = Project.open()
-    request = Request(project, until, tau or [])
+    request = Request(project := Project.open(), until, tau or [])
     with output_to_stderr(as_json):
         say(f"Project: {project.root}")
         if dry_run:
-            say(*forecasting.describe(forecasts := forecasting.forecast(project, request)))
-            counts = forecasting.by_asset(forecasts)
+            say(*describe(forecasts := forecast(project, request)))
+            counts = by_asset(forecasts)
         else:
-            with importing():
-                from bootcomp_pipeline.orchestration import run as running
-
-            outcome = running.run(project, request, say)
+            outcome = run(project, request, say)
             say(*(f"Report: {report}" for report in outcome.reports))
             counts = outcome.counts
     if as_json:
@@ -84,73 +78,47 @@ def status(
 ) -> None:
     """Show rows, rejections and staleness by asset, at the project's tau."""
     with importing():
-        from bootcomp_pipeline.assets.graph import GRAPH
-        from bootcomp_pipeline.lineage.survey import Survey
-        from bootcomp_pipeline.orchestration.status import describe
+        from bootcomp_pipeline.assets.catalog import ASSETS
+        from bootcomp_pipeline.cli.status import describe
+        from bootcomp_pipeline.orchestration.statuses import Statuses
         from bootcomp_pipeline.project.project import Project
 
-    survey = Survey(project := Project.open())
-    standings = {name: survey.of(name) for name in GRAPH}
+    statuses = dict(zip(ASSETS, map(Statuses(project := Project.open()), ASSETS.values()), strict=True))
     if as_json:
-        say_json({name: {"rows": each.rows, "rejected": len(each.rejections)} for name, each in standings.items()})
+        say_json({name: {"rows": each.rows, "rejected": len(each.rejections)} for name, each in statuses.items()})
     else:
-        say(*describe(project, standings, None if every else _REJECTIONS_SHOWN))
+        say(*describe(project, statuses, None if every else _REJECTIONS_SHOWN))
 
 
 @app.command()
 def taus(remove: Annotated[list[str] | None, Option(metavar="X", help="Stop refreshing this tau.")] = None) -> None:
-    """List the taus that are kept fresh, or remove one."""
+    """List the taus that are kept up to date, or remove one."""
     with importing():
-        from bootcomp_pipeline.orchestration.instance import open_instance, remove_tau, tidy_taus
-        from bootcomp_pipeline.orchestration.status import describe_taus
+        from bootcomp_pipeline.cli.status import describe_taus
+        from bootcomp_pipeline.orchestration.instance import open_instance
+        from bootcomp_pipeline.orchestration.tau_partitions import remove_tau, taus_of
         from bootcomp_pipeline.project.project import Project
 
-    project = Project.open()
-    with open_instance(project) as instance:
+    with open_instance(project := Project.open()) as instance:
         for text in remove or []:
             remove_tau(instance, project, text)
-        say(*describe_taus(project, tidy_taus(instance, project, say)))
+        say(*describe_taus(project, taus_of(instance, project)))
 
 
 @app.command()
 def pin(undo: Annotated[bool, Option("--undo", help="Train the decomposer from the pairs again.")] = False) -> None:
-    """Keep the trained decomposer, and so its garments, whatever pairs arrive."""
+    """Keep the trained decomposer, and so its garments, even when new pairs arrive."""
+    from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
     from bootcomp_pipeline.project.project import Project
-    from bootcomp_pipeline.project.scaffold import pin_decomposer
+    from bootcomp_pipeline.project.weights import Weights
 
-    say(pin_decomposer(Project.open(), undo))
+    say(DecompositionModel(Weights(Project.open())).pin(undo))
 
 
 @app.command()
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 3000) -> None:
-    """Start the Dagster UI and its daemon, on loopback."""
-    from bootcomp_pipeline.orchestration.instance import open_instance
-    from bootcomp_pipeline.orchestration.report_server import serve_reports
-    from bootcomp_pipeline.project.project import VARIABLE, Project
+    """Start the Dagster UI and its daemon, for this machine only."""
+    from bootcomp_pipeline.orchestration.ui import serve
+    from bootcomp_pipeline.project.project import Project
 
-    project = Project.open()
-    with open_instance(project):
-        variables = {VARIABLE: str(project.root), "DAGSTER_HOME": str(project.dagster_home)}
-    try:
-        serve_reports(project)
-    except OSError as error:
-        say(f"Links to reports will not open: automation.report_port cannot be used ({error.strerror}).")
-    # Listing a large source can take minutes.
-    environment = {"DAGSTER_SENSOR_GRPC_TIMEOUT_SECONDS": "3600", **os.environ, **variables}
-    command = [
-        sys.executable,
-        "-m",
-        "dagster",
-        "dev",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "-w",
-        "workspace.yaml",
-    ]
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored, and would pass that on
-    with subprocess.Popen(command, cwd=project.root, env=environment) as server:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: server.send_signal(signal.SIGINT))
-        raise Exit(server.wait())
+    raise Exit(serve(Project.open(), port, say))

@@ -4,23 +4,16 @@ import polars as pl
 from lancedb.expr import col
 
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import Store, not_made
+from bootcomp_pipeline.store.store import Store
 
-HEAD = "sources"
+HEAD = "sources"  # the version of the sources that the corpus was last made from
 
-_ROLE_OF_ASSET = {"human_photos": "photo", "single_pair_corpus": "product"}
 _OUTCOMES = (tables.USED, tables.DUPLICATE, tables.REJECTED, tables.NOT_APPLICABLE)
 
 
-def require_corpus(store: Store) -> None:
-    if not store.head(HEAD):
-        raise not_made("human_photos")
-
-
-def rejected_files(store: Store, asset: str | None = None) -> pl.DataFrame:
-    """The rejected photos of `human_photos`, the rejected products of `single_pair_corpus`, or everything."""
+def rejected_files(store: Store, role: str | None = None) -> pl.DataFrame:
     rejected = store.read(tables.FILES, where=col("outcome") == tables.REJECTED).sort("source", "path")
-    return rejected.filter(role=_ROLE_OF_ASSET[asset]) if asset else rejected
+    return rejected.filter(role=role) if role else rejected
 
 
 def file_counts(store: Store) -> dict[str, dict[str, int]]:

@@ -35,17 +35,30 @@ from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame
 
 
+def _version(found: Scan, problems: Mapping[Reading, str]) -> str:
+    return f"{found.digest}/{key_of(sorted(problems))}"
+
+
+def version_of(project: Project, found: Scan) -> str:
+    """That of the ingested corpus if nothing has changed, not even which files are unreadable."""
+    if not found.is_ingested(project):
+        return f"changed/{found.digest}"
+    with project.store.lock("ingest"):
+        return _version(found, read_new_files(project.store, found.keys))
+
+
 def ingest(project: Project) -> None:
     store = project.store
     with store.lock("ingest"):
         found = scan(project)
         problems = read_new_files(store, found.keys)
-        if store.head(HEAD) == (state := f"{found.digest}/{key_of(sorted(problems))}"):
+        if store.head(HEAD) == (state := _version(found, problems)):
             return
         corpus = _Corpus(project, found, problems)
         store.replace(tables.SPLITS, corpus.split_records)
-        store.set_head(HEAD, None, None)  # the three tables are not yet of one state
+        store.set_head(HEAD, None, None)  # the tables are not yet of one state
         store.replace(tables.FILES, frame(tables.FILES, corpus.files()))
+        store.replace(tables.COPIES, frame(tables.COPIES, corpus.copies()))
         store.replace(tables.LISTED_PAIRS, frame(tables.LISTED_PAIRS, corpus.pairs()))
         store.replace(tables.PHOTOS, frame(tables.PHOTOS, corpus.photos()))
         store.set_head(HEAD, None, state)
@@ -181,6 +194,10 @@ class _Corpus:
                     # Of two listings of one pair, the more exact category stands.
                     rows[key] = min(rows.get(key, row), row, key=lambda each: len(each["choices"]))
         return list(rows.values())
+
+    def copies(self) -> list[dict[str, str]]:
+        best = self._best_product | self._best_photo
+        return [{"key": path, "value": best[path]} for path in best if best[path] != path]
 
     def files(self) -> Iterator[dict[str, Any]]:
         """Each file of each source has exactly one outcome."""

@@ -6,10 +6,12 @@ from statistics import fmean, stdev
 from typing import Any
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.eval_report import EvalReport
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
 from bootcomp_pipeline.lineage.sets import set_size
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import NO_FILTERING, Arm
+from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.tabulating import aligned
 
@@ -39,7 +41,7 @@ class Ablation:
 
 
 def _set_size(project: Project, key: str) -> int:
-    return set_size(project.store, tables.TRAINING_SETS, project.store.required_head(filtering.ASSET, key))
+    return set_size(project.store, tables.TRAINING_SETS, FilteredMultiGarmentSet(Weights(project), key).required_head())
 
 
 def plan_ablation(project: Project, taus: Sequence[float], sizes: Sequence[int], seeds: int) -> Ablation:
@@ -65,7 +67,7 @@ def plan_ablation(project: Project, taus: Sequence[float], sizes: Sequence[int],
 
 
 def report_at(project: Project, key: str) -> dict[str, Any]:
-    return project.report_figures(project.store.required_head("eval_report", key))
+    return project.report_figures(EvalReport(Weights(project), key).required_head())
 
 
 def _figures(report: dict[str, Any]) -> dict[str, float | None]:

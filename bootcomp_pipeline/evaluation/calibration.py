@@ -10,16 +10,16 @@ import polars as pl
 from tqdm import tqdm
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Scores
-from bootcomp_pipeline.assets.filtered_multi_garment_set.threshold import passes
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, passes
+from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.pictures import Pictures
-from bootcomp_pipeline.assets.single_pair_corpus import Classifications, as_worn
+from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
+from bootcomp_pipeline.lineage.asset import View
+from bootcomp_pipeline.lineage.status import NotMade
 from bootcomp_pipeline.project.taus import NO_FILTERING, tau_key
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import NotMade
 from bootcomp_pipeline.tabulating import aligned
 
 _MOST_PAIRS = 1000  # of a category
@@ -28,10 +28,10 @@ _CANDIDATES = np.arange(1, 200) / 200
 _ROWS = 10
 
 
-def _training_pairs(scores: Scores) -> pl.DataFrame:
+def _training_pairs(view: View) -> pl.DataFrame:
     """Worn garments and their products. A product is used once, so that no wrong pairing is a true one."""
-    pairs = Classifications(scores.weights).complete_pairs().filter(split=tables.TRAIN)
-    matched = as_worn(pairs, scores.garments.segments)
+    pairs = view.of(SinglePairCorpus).complete_pairs().filter(split=tables.TRAIN)
+    matched = view.of(SinglePairCorpus).as_worn(pairs)
     for column in ("product", "segment"):
         matched = matched.unique(column, keep="first", maintain_order=True)
     return matched.filter(pl.int_range(pl.len()).over("category") < _MOST_PAIRS)
@@ -40,7 +40,7 @@ def _training_pairs(scores: Scores) -> pl.DataFrame:
 def _distances(weights: Weights, pairs: pl.DataFrame) -> pl.DataFrame:
     with importing():
         from bootcomp_models.runtime.loading import tune_process
-        from bootcomp_pipeline.assets.dreamsim_scores.scorers import load_scorer
+        from bootcomp_pipeline.assets.dreamsim_scores.worker import load_scorer
 
     tune_process()
     scorer, pictures, size = (
@@ -73,13 +73,14 @@ def suggest(distances: pl.DataFrame) -> float:
     return float(best[len(best) // 2])
 
 
-def _photos_kept(scores: Scores, distances: pl.DataFrame, taus: list[float]) -> tuple[list[int], int, bool]:
+def _photos_kept(view: View, distances: pl.DataFrame, taus: list[float]) -> tuple[list[int], int, bool]:
     """The counts, their whole, and whether they are estimates: as if each view were as near as a real product."""
+    unfiltered = view.of(FilteredMultiGarmentSet, tau_key(NO_FILTERING))
     with suppress(NotMade):
-        judged = filtering.verdicts(scores, tau_key(NO_FILTERING))
+        judged = unfiltered.verdicts
         return [len(judged.filter(passes("worst", tau))) for tau in taus], len(judged), False
     true = distances.filter("true")
-    worn = scores.garments.segments.rows().join(scores.training_photos(), on="photo", how="semi")
+    worn = view.of(ParsedSegments).rows().join(unfiltered.training_photos(), on="photo", how="semi")
     counts = []
     for tau in taus:
         rates = true.group_by("category").agg(rate=passes("distance", tau).mean())
@@ -89,8 +90,7 @@ def _photos_kept(scores: Scores, distances: pl.DataFrame, taus: list[float]) -> 
 
 
 def calibrate(weights: Weights) -> dict[str, Any]:
-    scores = Scores(weights)
-    pairs = _training_pairs(scores)
+    pairs = _training_pairs(view := View(weights))
     if not pairs["category"].is_duplicated().any():
         raise BootCompError(
             f"Calibrating needs two training photos with products of one category, and there are {len(pairs)} pairs.\n"
@@ -100,7 +100,7 @@ def calibrate(weights: Weights) -> dict[str, Any]:
     suggested, top = suggest(distances), min(1.0, float(np.quantile(distances["distance"], 0.9)))
     step = max(0.01, math.ceil(100 * top / _ROWS) / 100)
     taus = sorted({suggested, weights.project.settings.tau, *(round(step * n, 2) for n in range(1, _ROWS + 1))})
-    kept, photos, is_estimate = _photos_kept(scores, distances, taus := [tau for tau in taus if tau < 1])
+    kept, photos, is_estimate = _photos_kept(view, distances, taus := [tau for tau in taus if tau < 1])
     categories = {name: rows for (name,), rows in sorted(distances.partition_by("category", as_dict=True).items())}
     return {
         "scorer": weights.scorer_name,

@@ -109,12 +109,12 @@ def describe(results: dict[str, Any]) -> Iterator[str]:
     floors = [each["fid"].get("floor") for each in methods]
     rows.append(
         [
-            "FID floor",
+            "FID of real photos",
             *("{value:.3f} ({photos} against {real_photos})".format(**each) if each else "" for each in floors),
         ]
     )
     rows.append(["Pictures, real photos", *("{outfits}, {real_photos}".format(**each["fid"]) for each in methods)])
-    rows.append(["Absent garments", *("{absent} of {garments}".format(**each["dino"]) for each in methods)])
+    rows.append(["Garments not found", *("{absent} of {garments}".format(**each["dino"]) for each in methods)])
     yield from aligned(rows)
     yield "\nBrackets hold 95% bootstrap intervals. MP-LPIPS matches by {matcher}.".format(**methods[0]["mp_lpips"])
     if unparsed := methods[0]["mp_lpips"]["unparsed"]:
@@ -122,5 +122,5 @@ def describe(results: dict[str, Any]) -> Iterator[str]:
     for name, result in results.items():
         if missing := result["missing"]:
             outfit, why = next(iter(missing.items()))
-            yield f"{name} lacks {len(missing)} pictures, whose garments count as absent, such as {outfit}: {why}."
+            yield f"{name} lacks {len(missing)} pictures, whose garments count as not found, such as {outfit}: {why}."
     yield from (f"Left out of the real photos: {why}" for why in next(iter(results.values()))["unreadable_real_photos"])

@@ -15,7 +15,7 @@ from bootcomp_models.files.label_maps import load_mask, load_oriented, turned_to
 from bootcomp_models.images import fit_image, fit_labels, settled_fit
 from bootcomp_models.keys import file_key, seed_of
 from bootcomp_models.text.categories import LabelIds
-from bootcomp_pipeline.assets.decomposed_garments import Garments, decomposer_model
+from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.inference.category_names import LearntCategories
 from bootcomp_pipeline.inference.setup import overridden, weights_stamp
 from bootcomp_pipeline.project.weights import Weights, public_name
@@ -56,7 +56,7 @@ class Dismantler:
 
     def __init__(self, weights: Weights, options: Mapping[str, Any]) -> None:
         self._weights, self._options, self._settings = weights, options, weights.project.settings
-        self._model = weights.named("models.decomposer") or decomposer_model(weights, Garments(weights).decomposer)
+        self._model = DecompositionModel(weights).model()
         own = checkpoint.decomposer_sampling(self._model)
         self._sampling = overridden(
             own if options.get("checkpoint") else self._settings.decomposition.sampling.trained_as(own), options
@@ -94,7 +94,7 @@ class Dismantler:
             from bootcomp_models.diffusion.decomposer import Decomposer
             from bootcomp_models.perception.parser import Parser
             from bootcomp_models.runtime.loading import tune_process
-            from bootcomp_pipeline.assets.dreamsim_scores.scorers import load_scorer
+            from bootcomp_pipeline.assets.dreamsim_scores.worker import load_scorer
 
         tune_process()
         weights, settings, parser = self._weights, self._settings, None

@@ -68,7 +68,9 @@ def project_setup(project: Project, checkpoint: Model | None = None) -> Setup:
     weights, settings = Weights(project), project.settings
     link = project.checkpoint / ENCODER  # a run may move it at any moment
     trained = link.resolve().parent if link.exists() else None
-    chosen = checkpoint or (Model(str(trained), "composition_encoder") if trained else weights.named("models.encoder"))
+    chosen = checkpoint or (
+        Model(str(trained), "the project's encoder") if trained else weights.named("models.encoder")
+    )
     if chosen is None:
         raise BootCompError(
             "The project has no encoder yet.\n"

@@ -22,17 +22,20 @@ from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER, composer_sampl
 from bootcomp_models.files.hub import Model
 from bootcomp_models.images import load_image, png_bytes
 from bootcomp_models.text.prompts import well_formed
-from bootcomp_pipeline.assets.decomposed_garments import decomposer_model
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
+from bootcomp_pipeline.assets.eval_report import EvalReport
 from bootcomp_pipeline.assets.eval_report.benchmark import export_benchmark
+from bootcomp_pipeline.assets.eval_set import EvalSet
 from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.library.trace import trace
 from bootcomp_pipeline.lineage import recipes
-from bootcomp_pipeline.lineage.training import encoder_examples
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import Arm
 from bootcomp_pipeline.project.weights import Weights, public_name
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import not_made
 
 Format = Literal["parquet", "webdataset"]
 Sample = dict[str, Any]
@@ -135,10 +138,10 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
     if Arm.of(tau).segmented:
         raise BootCompError(f"{tau} holds cut-outs rather than product views, and is only for the ablation.")
     store, pictures = project.store, Pictures(project)
-    rows = encoder_examples(Weights(project), tau)
+    rows = Captions(Weights(project), tau).captioned_set()
     made = recipes.look_up(store, rows["set"][0])
     kept = rows.select(input=pl.col("references").explode(), category=pl.col("categories").explode())
-    scores = store.read(tables.SCORES).filter(recipe=made["scores"]).join(kept, on="input")
+    scores = store.read(SCORES).filter(recipe=made["scores"]).join(kept, on="input")
     distances = dict(scores.select("input", "distance").rows())
     garment = trace(project, rows["references"][0][0])["made from"]
     sources = store.read(tables.PHOTOS, ["key", "source"]).join(rows, left_on="key", right_on="photo")["source"]
@@ -164,26 +167,26 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
 
 def export_eval_set(project: Project, tau: str, out: Path) -> int:
     """Returns the number of outfits."""
-    with _new_folder(out, "eval_card.md", tau=tau, set=project.store.required_head("eval_set")) as folder:
+    with _new_folder(out, "eval_card.md", tau=tau, set=EvalSet(Weights(project)).required_head()) as folder:
         return export_benchmark(Weights(project), tau, folder)
 
 
 def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bool = False) -> None:
-    key = project.store.required_head("trained_encoder", tau)
+    key = (encoder := TrainedEncoder(Weights(project), tau)).required_head()
     modules = [project.model_folder(key) / ENCODER]
     if not modules[0].exists():
-        raise not_made("trained_encoder", tau)
+        raise encoder.not_made()
     if with_decomposer:
-        decomposer = decomposer_model(Weights(project), project.store.required_head("decomposition_model"))
+        decomposer = encoder.of(DecompositionModel).model()
         modules.append(decomposer.locate([DECOMPOSER]) / DECOMPOSER)
     recipe = trace(project, key)["made from"]
-    report = project.store.head("eval_report", tau)
+    report = encoder.of(EvalReport).head
     evaluation = project.report_figures(report) if report and project.report_page(report).exists() else None
     facts = {
         "key": key,
         "set": {name: public_name(value) for name, value in recipe["training_set"].items()},
         "recipe": {name: public_name(value) for name, value in recipe.items() if not isinstance(value, dict | list)},
-        "sampling": vars(composer_sampling(Model(str(project.model_folder(key)), "trained_encoder"))),
+        "sampling": vars(composer_sampling(Model(str(project.model_folder(key)), encoder.name))),
         "metrics": [
             {**metric, "label": f"{metric['label'].partition(' (')[0]} ({public_name(metric['model'])})"}
             for metric in (

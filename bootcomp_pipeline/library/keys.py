@@ -7,8 +7,9 @@ from typing import Any
 from lancedb.expr import col
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.store.schema import Table
 from bootcomp_pipeline.store.store import Store
-from bootcomp_pipeline.store.tables import LISTED_PAIRS, Table
+from bootcomp_pipeline.store.tables import LISTED_PAIRS
 
 
 def find_key(store: Store, text: str, among: Sequence[Table]) -> tuple[Table, dict[str, Any]] | None:

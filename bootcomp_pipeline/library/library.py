@@ -7,15 +7,16 @@ from typing import Any
 import polars as pl
 from PIL import Image
 
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Scores
-from bootcomp_pipeline.assets.filtered_multi_garment_set.retries import every_attempt
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.dreamsim_scores import DreamsimScores
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
+from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
 from bootcomp_pipeline.corpus.accounts import rejected_files
 from bootcomp_pipeline.library.search import Query, Searcher
 from bootcomp_pipeline.library.trace import trace
-from bootcomp_pipeline.lineage.sets import load_set
-from bootcomp_pipeline.lineage.training import encoder_examples
+from bootcomp_pipeline.lineage.asset import View
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.project.weights import Weights
@@ -27,32 +28,35 @@ class Library:
 
     def __init__(self, root: Path | str | None = None) -> None:
         self.project = Project.open(root)
-        self._store, self._weights = self.project.store, Weights(self.project)
-        self._scores, self._pictures = Scores(self._weights), Pictures(self.project)
+        self._store, self._view, self._pictures = (
+            self.project.store,
+            View(Weights(self.project)),
+            Pictures(self.project),
+        )
 
     def photos(self) -> pl.DataFrame:
         return self._store.read(tables.PHOTOS)
 
     def pairs(self) -> pl.DataFrame:
-        return self._store.read(tables.PAIRS)
+        return self._store.read(PAIRS)
 
     def rejections(self) -> pl.DataFrame:
         return rejected_files(self._store).select("source", "path", "role", "reason")
 
     def segments(self) -> pl.DataFrame:
-        return self._scores.garments.segments.rows().drop("recipe", "input")
+        return self._view.of(ParsedSegments).rows().drop("recipe", "input")
 
     def garments(self) -> pl.DataFrame:
         """The generated product views, with their distance once scored. Second chances have an `attempt` above 0."""
-        return every_attempt(self._scores)
+        return self._view.of(DreamsimScores).every_attempt()
 
     def filtered(self, tau: float | str | None = None, *, captions: bool = False) -> pl.DataFrame:
         """The set that was last made for a tau, by default the project's: a photo a row, with its garments' keys."""
         key = tau_key(self.project.settings.tau if tau is None else tau)
         if captions:
-            rows = encoder_examples(self._weights, key)
+            rows = self._view.of(Captions, key).captioned_set()
         else:
-            rows = load_set(self._store, tables.TRAINING_SETS, self._store.required_head(filtering.ASSET, key))
+            rows = self._view.of(FilteredMultiGarmentSet, key).last_made
         return rows.drop("key", "target").rename({"references": "garments"})
 
     def image(self, key: str) -> Image.Image:
@@ -61,7 +65,7 @@ class Library:
 
     @cached_property
     def _searcher(self) -> Searcher:
-        return Searcher(self._scores)
+        return Searcher(self._view)
 
     def search(self, like: Query, **filters: Any) -> pl.DataFrame:
         """The garments most like a picture or a key. `Searcher.search` lists the filters."""

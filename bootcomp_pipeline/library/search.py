@@ -11,17 +11,19 @@ from PIL import Image
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import fit_image, load_image
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Scores
-from bootcomp_pipeline.assets.filtered_multi_garment_set.retries import every_attempt
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS, DecomposedGarments
+from bootcomp_pipeline.assets.dreamsim_scores import DreamsimScores
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.assets.pictures import Pictures
-from bootcomp_pipeline.assets.single_pair_corpus import Products
+from bootcomp_pipeline.assets.single_pair_corpus import PRODUCTS, Products
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.library.keys import find_key
+from bootcomp_pipeline.lineage.asset import View
+from bootcomp_pipeline.lineage.status import NotMade
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import NotMade, not_made
 
 Query = str | Path | Image.Image | Sequence[float]
 Kind = Literal["all", "generated", "real"]
@@ -41,8 +43,8 @@ _COLUMNS = {
 class Searcher:
     """The first search loads the current rows, and the embedder if it is given a picture. Later ones are quick."""
 
-    def __init__(self, scores: Scores) -> None:
-        self._scores, self._weights, self._store = scores, scores.weights, scores.store
+    def __init__(self, view: View) -> None:
+        self._view, self._weights, self._store = view, view.weights, view.store
         self._candidates, self._handle = cache(self._list_candidates), cache(self._open)
 
     def search(
@@ -61,7 +63,7 @@ class Searcher:
                 raise BootCompError("Only generated garments have a distance, or are kept at a tau.")
             kind = "generated"
         if kind != "real" and self._other_embeddings:
-            raise not_made("decomposed_garments", None, "has the embeddings of another model than models.embedder")
+            raise self._view.of(DecomposedGarments).not_made("has the embeddings of another model than models.embedder")
         tau = None if kept_at is None else tau_key(kept_at)
         vector, itself = self._vector(like)
         hits = []
@@ -74,23 +76,27 @@ class Searcher:
 
     @cached_property
     def _other_embeddings(self) -> bool:
-        return self._scores.garments.has_other_embeddings()
+        return self._view.of(DecomposedGarments).has_other_embeddings()
 
     def _list_candidates(
         self, kind: str, category: str | None, max_distance: float | None, tau: str | None
     ) -> tuple[pl.DataFrame, dict[str, int]]:
         """The rows that pass the filters, and the place among them of each key of the searched table."""
         if kind == "real":
-            products = Products(self._weights)
+            products = self._view.of(Products)
             named = products.inputs.unique("input", keep="first").select("input", "category", "photo")
             rows = products.complete_rows().select("input", row="key").join(named, on="input").rename({"input": "key"})
         else:
             try:
-                rows = every_attempt(self._scores).select("key", "category", "distance", "photo", row="key")
+                rows = (
+                    self._view.of(DreamsimScores)
+                    .every_attempt()
+                    .select("key", "category", "distance", "photo", row="key")
+                )
             except NotMade:  # there is no decomposer yet, but real products can be searched
                 rows = pl.DataFrame(schema={**_COLUMNS, "row": pl.String})
         if category is not None:
-            known = self._scores.settings.categories
+            known = self._view.settings.categories
             if not (choices := Vocabulary(known).choices(category)):
                 raise BootCompError(
                     f"There is no category '{category}'. The categories are: {', '.join(known.spellings)}."
@@ -99,13 +105,17 @@ class Searcher:
         if max_distance is not None:
             rows = rows.filter(pl.col("distance") < max_distance)
         if tau is not None:
-            kept = filtering.verdicts(self._scores, tau).filter("kept").select(key=pl.col("references").explode())
+            kept = (
+                self._view.of(FilteredMultiGarmentSet, tau)
+                .verdicts.filter("kept")
+                .select(key=pl.col("references").explode())
+            )
             rows = rows.join(kept, on="key", how="semi")
         return rows, {key: place for place, key in enumerate(rows["row"])}
 
     def _open(self, kind: str) -> Any:
         """One handle for all searches, since it holds the index's cache."""
-        return self._store.open(tables.PRODUCTS if kind == "real" else tables.GARMENTS)
+        return self._store.open(PRODUCTS if kind == "real" else GARMENTS)
 
     def _nearest(
         self, kind: str, vector: Sequence[float], allowed: Collection[str], count: int
@@ -132,14 +142,14 @@ class Searcher:
             return self._embed(load_image(like)), None
         if not isinstance(like, str | Path):
             return like, None
-        among = (tables.GARMENTS, tables.LISTED_PAIRS, tables.SEGMENTS)
+        among = (GARMENTS, tables.LISTED_PAIRS, SEGMENTS)
         if not (found := find_key(self._store, str(like), among)):
             raise BootCompError(f"'{like}' is neither a picture's path nor the key of a garment, product or segment.")
         table, row = found
         key = row["product"] if table is tables.LISTED_PAIRS else row["key"]
-        if table is tables.GARMENTS and row["embedder"] == self._weights.of("models.embedder"):
+        if table is GARMENTS and row["embedder"] == self._weights.of("models.embedder"):
             return self._store.fetch(table, [key], "embedding")[0], key
-        return self._embed(Pictures(self._scores.project).originals([key])[0]), key
+        return self._embed(Pictures(self._view.project).originals([key])[0]), key
 
     @cached_property
     def _embedder(self) -> Any:
@@ -149,5 +159,5 @@ class Searcher:
         return VisionModel(self._weights.model("models.embedder"))
 
     def _embed(self, image: Image.Image) -> list[float]:
-        size = self._scores.settings.decomposition.sampling
+        size = self._view.settings.decomposition.sampling
         return self._embedder([fit_image(image, size.height, size.width)])[0].tolist()

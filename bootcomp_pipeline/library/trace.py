@@ -11,25 +11,39 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import PART_NAMES
 from bootcomp_models.files.provenance import recipe_in
 from bootcomp_models.keys import file_key
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.catalog import STAGES
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
+from bootcomp_pipeline.assets.eval_report import PEOPLE, EvalReport
+from bootcomp_pipeline.assets.eval_set import OUTFITS
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
+from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
+from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.library.keys import find_key
 from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.sets import set_size
+from bootcomp_pipeline.lineage.stage import JOB, RowAsset
 from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.schema import Table
 from bootcomp_pipeline.store.store import Store
 
 Node = dict[str, Any]
 
-_KINDS = (tables.MODELS, tables.PHOTOS, tables.GARMENTS, tables.SEGMENTS, tables.LISTED_PAIRS, tables.PEOPLE)
+# These tables have a layout of their own in a trace. Any other stage is shown from its table's links.
+_KINDS = (tables.MODELS, tables.PHOTOS, GARMENTS, SEGMENTS, tables.LISTED_PAIRS, PEOPLE)
+_OTHERS = [
+    kind.table for kind in STAGES if issubclass(kind, RowAsset) and kind.table not in (*_KINDS, SCORES, Captions.table)
+]
 _LISTED = 8  # of a long list, in the text
 
 
 def source_key(store: Store, path: Path) -> str:
     """The key under which a source file is known, which for a duplicate is that of its best copy."""
-    facts = store.read(tables.FILES, where=col("path") == location_of(path.resolve())).filter(outcome=tables.DUPLICATE)
-    best = facts["reason"][0].removeprefix("a copy of ") if len(facts) else ""
+    best = store.get(tables.COPIES, location_of(path.resolve()))
     for table, column in (tables.PHOTOS, "key"), (tables.LISTED_PAIRS, "product"):
         if best and len(keys := store.read(table, [column], col("path") == best)):
             return keys[column][0]
@@ -41,7 +55,7 @@ class _Tracer:
         self._project, self._store = project, project.store
         self._recipe = cache(lambda key: recipes.with_names(self._store, recipes.look_up(self._store, key)))
 
-    def _rows(self, table: tables.Table, column: str, *values: str) -> list[Node]:
+    def _rows(self, table: Table, column: str, *values: str) -> list[Node]:
         return self._store.read(table, where=col(column).isin(values)).sort("key").to_dicts() if values else []
 
     @cached_property
@@ -54,7 +68,7 @@ class _Tracer:
     def _training_set(self, key: str) -> Node:
         facts = {"key": key, "rows": set_size(self._store, tables.TRAINING_SETS, key)}
         made = self._recipe(key)
-        taus = self._taus(filtering.ASSET, key) or ([made["tau"]] if made else [])
+        taus = self._taus(FilteredMultiGarmentSet.name, key) or ([made["tau"]] if made else [])
         return {**facts, "tau": ", ".join(taus), "scorer": made["scorer"]} if made else facts
 
     def _model_origin(self, key: str) -> Node:
@@ -87,7 +101,7 @@ class _Tracer:
         return {name: row[name] for name in ("key", "category", "area", "box")}
 
     def _garment_facts(self, rows: list[Node]) -> list[Node]:
-        scores = self._rows(tables.SCORES, "input", *(row["key"] for row in rows))
+        scores = self._rows(SCORES, "input", *(row["key"] for row in rows))
         return [
             {
                 **{name: row[name] for name in ("key", "category", "seed", "decomposer")},
@@ -97,16 +111,14 @@ class _Tracer:
         ]
 
     def photos(self, row: Node) -> Node:
-        segments, garments = (self._rows(table, "photo", row["key"]) for table in (tables.SEGMENTS, tables.GARMENTS))
+        segments, garments = (self._rows(table, "photo", row["key"]) for table in (SEGMENTS, GARMENTS))
         views = dict(zip((each["key"] for each in garments), self._garment_facts(garments), strict=True))
         return {
             "kind": "photo",
             "made from": {**self._photo_origin(row["key"]), "label files": [each["path"] for each in row["labels"]]},
-            "products": [
-                f"{each['category']}: {each['path']}" for each in self._rows(tables.PAIRS, "photo", row["key"])
-            ],
+            "products": [f"{each['category']}: {each['path']}" for each in self._rows(PAIRS, "photo", row["key"])],
             "made from it": {
-                "captions": [each["caption"] for each in self._rows(tables.CAPTIONS, "input", row["key"])],
+                Captions.name: [each["caption"] for each in self._rows(Captions.table, "input", row["key"])],
                 "segments": [
                     {
                         **self._segment_facts(each),
@@ -129,7 +141,7 @@ class _Tracer:
         }
 
     def segments(self, row: Node) -> Node:
-        garments = self._garment_facts(self._rows(tables.GARMENTS, "input", row["key"]))
+        garments = self._garment_facts(self._rows(GARMENTS, "input", row["key"]))
         return {
             "kind": "segment",
             **self._segment_facts(row),
@@ -140,7 +152,7 @@ class _Tracer:
     def garments(self, row: Node) -> Node:
         origin = {
             "photo": self._photo_origin(row["photo"]),
-            "segment": next(map(self._segment_facts, self._rows(tables.SEGMENTS, "key", row["input"])), row["input"]),
+            "segment": next(map(self._segment_facts, self._rows(SEGMENTS, "key", row["input"])), row["input"]),
             "decomposer": self._model_origin(row["decomposer"]),
             "sampling": self._recipe(row["recipe"]),
         }
@@ -150,10 +162,10 @@ class _Tracer:
     def models(self, row: Node) -> Node:
         key = row["key"]
         photos = self._store.read(tables.TRAINING_SETS, ["photo"], col("set") == row["training_set"])["photo"]
-        reports = [self._store.head("eval_report", tau) for tau in self._taus("trained_encoder", key)]
+        reports = [self._store.head(EvalReport.name, tau) for tau in self._taus(TrainedEncoder.name, key)]
         made = {
-            "garments": len(self._store.read(tables.GARMENTS, ["decomposer"], col("decomposer") == key)),
-            "people": len(self._store.read(tables.PEOPLE, ["encoder"], col("encoder") == key)),
+            "garments": len(self._store.read(GARMENTS, ["decomposer"], col("decomposer") == key)),
+            "people": len(self._store.read(PEOPLE, ["encoder"], col("encoder") == key)),
             "reports": [str(self._project.report_page(report)) for report in reports if report],
         }
         origin = {**self._model_origin(key), "photos": photos.unique().sort().to_list()}
@@ -164,15 +176,13 @@ class _Tracer:
         }
 
     def _reference(self, key: str) -> Node:
-        found = find_key(self._store, key, (tables.GARMENTS, tables.LISTED_PAIRS))
-        if found and found[0] is tables.GARMENTS:
+        found = find_key(self._store, key, (GARMENTS, tables.LISTED_PAIRS))
+        if found and found[0] is GARMENTS:
             return {**self._garment_facts([found[1]])[0], "photo": self._photo_origin(found[1]["photo"])}
         return {"key": key, "source file": found[1]["path"]} if found else {"key": key}
 
     def people(self, row: Node) -> Node:
-        outfit: Node = next(
-            iter(self._rows(tables.OUTFITS, "outfit", row["input"])), {"references": [], "prompt": None}
-        )
+        outfit: Node = next(iter(self._rows(OUTFITS, "outfit", row["input"])), {"references": [], "prompt": None})
         origin = {
             "garments": [*map(self._reference, outfit["references"])],
             "prompt": outfit["prompt"],
@@ -181,9 +191,26 @@ class _Tracer:
         }
         return {"kind": "generated person", "key": row["key"], "made from": origin}
 
+    def _facts(self, row: Node) -> Node:
+        return {name: value for name, value in row.items() if name not in (*JOB, "photo")}
+
+    def row(self, table: Table, row: Node) -> Node:
+        source = self.key(row["input"][:32]) or {"key": row["input"]}
+        origin = {"input": {**source, "made from it": {}}, "settings": self._recipe(row["recipe"])}
+        return {"kind": f"row of {table.name}", **self._facts(row), "made from": origin}
+
     def key(self, text: str) -> Node | None:
-        found = find_key(self._store, text, _KINDS)
-        return getattr(self, str(found[0].name))(found[1]) if found else None
+        if not (found := find_key(self._store, text, (*_KINDS, *_OTHERS))):
+            return None
+        table, row = found
+        node = getattr(self, table.name)(row) if table in _KINDS else self.row(table, row)
+        key = row["product" if table is tables.LISTED_PAIRS else "key"]
+        for other in _OTHERS:
+            if made := {
+                each["key"]: self._facts(each) for link in other.links for each in self._rows(other, link, key)
+            }:
+                node.setdefault("made from it", {})[other.name] = [*made.values()]
+        return node
 
     def picture(self, recipe: Node) -> Node:
         """A PNG says what it is, and this project may know more."""

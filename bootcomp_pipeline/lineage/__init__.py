@@ -1,1 +1,1 @@
-"""What each asset should hold, and how much of that is stored. Nothing here imports torch or Dagster."""
+"""How an asset is declared, and how its work is kept incremental. It knows no asset by name, and has no Dagster."""

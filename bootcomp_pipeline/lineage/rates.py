@@ -3,16 +3,17 @@
 import json
 
 from bootcomp_pipeline.store.store import Store
+from bootcomp_pipeline.store.tables import RATES
 
 
 def _last(store: Store, job: str) -> tuple[int, float]:
-    return tuple(json.loads(store.head(f"rate/{job}") or "[0, 0]"))
+    return tuple(json.loads(store.get(RATES, job) or "[0, 0]"))
 
 
 def record(store: Store, job: str, units: int, seconds: float) -> float:
     """Returns the rate. A much smaller job is mostly model loading, so it does not replace a larger one's figures."""
     if 2 * units >= _last(store, job)[0]:
-        store.set_head(f"rate/{job}", None, json.dumps([units, seconds]))
+        store.put(RATES, job, json.dumps([units, seconds]))
     return round(units / seconds, 2)
 
 

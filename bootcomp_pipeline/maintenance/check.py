@@ -7,14 +7,16 @@ from functools import cached_property
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER
-from bootcomp_pipeline.assets.decomposed_garments import GARMENTS_PER_PHOTO
-from bootcomp_pipeline.assets.filtered_multi_garment_set import tau_scorer as ownership
-from bootcomp_pipeline.assets.graph import GRAPH
+from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, tau_scorer
+from bootcomp_pipeline.assets.parsed_segments import GARMENTS_PER_PHOTO
+from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.corpus.scanning import list_sources
-from bootcomp_pipeline.lineage.survey import CURRENT, Survey
-from bootcomp_pipeline.orchestration import preflight
+from bootcomp_pipeline.lineage.status import CURRENT
 from bootcomp_pipeline.orchestration.cluster.broker import busy_workers
 from bootcomp_pipeline.orchestration.launching import ranks_here, training_machines
+from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.project.project import BROKER, Project
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.sources.listing import Listing
@@ -43,9 +45,9 @@ class _Checks:
         return " ".join(listing.summary for listing in self._listings)
 
     def models(self) -> str:
-        if errors := dict.fromkeys(map(str, preflight.problems(self._weights, GRAPH, self._listings))):
+        if errors := dict.fromkeys(map(str, Request(self._project).preflight(self._weights, self._listings))):
             raise BootCompError("\n\n".join(errors))
-        ownership.require_own(self._weights, self._project.tau)
+        tau_scorer.require_chosen(FilteredMultiGarmentSet(self._weights))
         return ", ".join(sorted({each["weights"] for each in self._weights.names.values()}))
 
     def devices(self) -> str:
@@ -79,17 +81,15 @@ class _Checks:
         return sum(path.stat().st_size * (1 + (".fp16" in path.name)) for path in model.files([part]))
 
     def disk(self) -> str:
-        settings, survey = self._project.settings, Survey(self._project)
+        settings, statuses = self._project.settings, Statuses(self._project)
         photos = len({entry.photo for listing in self._listings for entry in listing.entries})
         small, large = (
             each.sampling.height * each.sampling.width for each in (settings.decomposition, settings.composition)
         )
         needed = (
-            max(0, photos * GARMENTS_PER_PHOTO - survey.of("decomposed_garments").rows)
-            * small
-            * _STORED_BYTES_PER_PIXEL
+            max(0, photos * GARMENTS_PER_PHOTO - statuses(DecomposedGarments).rows) * small * _STORED_BYTES_PER_PIXEL
         )
-        if survey.of("trained_encoder").state != CURRENT:  # as if the filter kept every photo
+        if statuses(TrainedEncoder).state != CURRENT:  # as if the filter kept every photo
             prompt = _PROMPT_BYTES if self._weight_bytes > 1e9 else 0
             needed += photos * ((1 + GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
             needed += (_COPIES_WHILE_TRAINING + 1) * self._weight_bytes

@@ -12,6 +12,10 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import written_aside
 from bootcomp_models.files.checkpoint import PART_NAMES
 from bootcomp_models.training.encoding_files import PREVIEWS
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.catalog import TABLES
+from bootcomp_pipeline.assets.eval_set import OUTFITS
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
 from bootcomp_pipeline.corpus.tombstones import alike
 from bootcomp_pipeline.library.keys import find_key
@@ -54,6 +58,13 @@ def _strip_pictures(path: Path) -> None:
                 RecordWriter(file).write(event.SerializeToString())
 
 
+def _keys_in(path: Path) -> set[str]:
+    """Of the pictures that a report's file shows or lists."""
+    if path.suffix == ".csv":
+        return {*pl.read_csv(path.read_bytes(), infer_schema=False)["key"]}
+    return {*loads(path.read_bytes())["pictures"]} if path.suffix == ".json" else set()
+
+
 def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
     """Its signature joins the others, if it is not among them."""
     if (path := Path(subject)).is_file():
@@ -76,7 +87,7 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
     products = {*store.read(tables.LISTED_PAIRS, ["product"])["product"]}
     known, spared = (
-        current | products | {*store.read(tables.SEGMENTS, ["photo"])["photo"], *earlier["key"]},
+        current | products | {*store.read(SEGMENTS, ["photo"])["photo"], *earlier["key"]},
         dict(earlier.rows()),
     )
     photos = set[str]()
@@ -104,37 +115,30 @@ def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
     store, removal = project.store, Removal(project)
     tombstones, photos = _tombstones(store, subjects)
 
-    def doom(table: tables.Table, column: pl.Expr, keys: set[str]) -> set[str]:
-        return removal.add_rows(table, store.read(table).filter(column.is_in(keys)))
+    gone = {*photos}
 
-    photo, made_from = pl.col("photo"), pl.col("input")
-    doom(tables.PHOTOS, pl.col("key"), photos)
-    doom(tables.SPLITS, pl.col("key"), photos)
-    for table in (tables.LISTED_PAIRS, tables.PAIRS):
-        removal.add_rows(table, store.read(table).filter(photo.is_in(photos) | pl.col("product").is_in(photos)))
-    doom(tables.PRODUCTS, made_from, photos)
-    doom(tables.CLASSIFICATIONS, made_from, photos)
-    pictures = photos | doom(tables.SEGMENTS, photo, photos) | doom(tables.GARMENTS, photo, photos)
-    doom(tables.SCORES, photo, photos)
-    doom(tables.CAPTIONS, made_from, photos)
-    doom(tables.OUTCOMES, made_from.str.head(32), pictures)
-    refers_to_it = pl.col("references").list.eval(pl.element().is_in(pictures)).list.any()
-    outfits = store.read(tables.OUTFITS).filter(refers_to_it)
-    pictures |= doom(tables.PEOPLE, made_from, {*outfits["outfit"]})
+    def follow_links() -> None:
+        for table in (table for table in TABLES if table.links):
+            is_linked = pl.any_horizontal(pl.col(table.links).str.head(32).is_in(gone))
+            gone.update(removal.add_rows(table, store.read(table, [*{"key", *table.links}]).filter(is_linked)))
 
-    captions = store.read(tables.CAPTIONS)
-    others = {*captions.filter(~made_from.is_in(photos))["caption"]}
-    removal.add_encodings("picture", pictures)
-    removal.add_encodings("prompt", {*captions.filter(made_from.is_in(photos))["caption"]} - others)
+    follow_links()
+    refers_to_it = pl.col("references").list.eval(pl.element().is_in(gone)).list.any()
+    gone |= {*store.read(OUTFITS).filter(refers_to_it)["outfit"]}
+    follow_links()
+
+    captions, is_its = store.read(Captions.table), pl.col("input").is_in(photos)
+    removal.add_encodings("picture", gone)
+    removal.add_encodings("prompt", {*captions.filter(is_its)["caption"]} - {*captions.filter(~is_its)["caption"]})
     for folder in removal.own_folders("reports/*"):
         foreign = foreign_files(project.data, folder)
         own = [path for path in folder.iterdir() if path.is_file() and path not in foreign]
-        if any(pictures & {*loads(path.read_bytes())["pictures"]} for path in own if path.suffix == ".json"):
+        if any(gone & _keys_in(path) for path in own):
             removal.add_paths("files of reports" if foreign else "reports", own if foreign else [folder])
 
     # The sets keep their rows, which are only keys, so that what a model learnt from can still be listed.
     rows = store.read(tables.TRAINING_SETS).filter(
-        photo.is_in(photos) | pl.col("target").is_in(pictures) | refers_to_it
+        pl.any_horizontal(pl.col("photo", "target").is_in(gone)) | refers_to_it
     )
     previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
     models = (

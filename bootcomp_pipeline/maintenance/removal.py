@@ -9,9 +9,10 @@ import polars as pl
 
 from bootcomp_models.files.atomic import remove
 from bootcomp_models.training.encoding_files import encoding_file
+from bootcomp_pipeline.assets.catalog import TABLES
 from bootcomp_pipeline.project.own_files import foreign_files, is_own_folder
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.schema import Table
 
 
 def _bytes_in(path: Path) -> int:
@@ -25,8 +26,8 @@ class Removal:
     paths: dict[str, list[Path]] = field(default_factory=dict)  # by what they are
     spared: list[Path] = field(default_factory=list)  # the user's files, each of which keeps a folder of ours
 
-    def add_rows(self, table: tables.Table, rows: pl.DataFrame) -> set[str]:
-        self.rows[str(table.name)] = keys = {*rows["key"]}
+    def add_rows(self, table: Table, rows: pl.DataFrame) -> set[str]:
+        self.rows.setdefault(table.name, set()).update(keys := {*rows["key"]})
         return keys
 
     def add_paths(self, what: str, paths: Iterable[Path]) -> None:
@@ -64,7 +65,6 @@ class Removal:
         """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""
         for path in (path for paths in self.paths.values() for path in paths):
             remove(path)
-        order = [*reversed(self.rows)]
-        for table in sorted(tables.ALL, key=lambda each: order.index(each.name) if each.name in order else len(order)):
-            keys = self.rows.get(str(table.name))
+        for table in reversed(TABLES):
+            keys = self.rows.get(table.name)
             self.project.store.purge(table, pl.col("key").is_in(keys) if keys else None)

@@ -12,15 +12,18 @@ from tqdm import tqdm
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.files import checksums
-from bootcomp_pipeline.assets.pictures import Pictures, source_bytes
+from bootcomp_pipeline.assets.catalog import STAGES, TABLES
+from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.lineage.sets import set_key
 from bootcomp_pipeline.lineage.stage import JOB, row_key
 from bootcomp_pipeline.maintenance.removal import Removal
+from bootcomp_pipeline.project.locations import source_bytes
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.schema import Table
 
 _BATCH = 1024
+_PARTS = {stage.table: stage.parts for stage in STAGES}
 
 
 @dataclass
@@ -30,8 +33,8 @@ class Findings:
     problems: list[str] = field(default_factory=list)
 
 
-def _row_problem(table: tables.Table, row: dict[str, Any]) -> str | None:
-    if "input" in row and row["key"] != row_key(row, *[row["category"]] if table is tables.SEGMENTS else []):
+def _row_problem(table: Table, row: dict[str, Any]) -> str | None:
+    if row["key"] != row_key(row, *(row[name] for name in _PARTS.get(table, ()))):
         return "its key is not the hash of its recipe and input"
     if "image" in row:
         try:
@@ -41,7 +44,7 @@ def _row_problem(table: tables.Table, row: dict[str, Any]) -> str | None:
     return None
 
 
-def _verify_table(findings: Findings, table: tables.Table, handle: Any) -> None:
+def _verify_table(findings: Findings, table: Table, handle: Any) -> None:
     store, damaged = findings.removal.project.store, dict[str, str]()
     rows = store.read(table)
     findings.checked[f"rows of {table.name}"] = len(rows)
@@ -49,19 +52,17 @@ def _verify_table(findings: Findings, table: tables.Table, handle: Any) -> None:
         f"{table.name} has the key {key} twice" for key in rows.filter(pl.col("key").is_duplicated())["key"].unique()
     ]
     if "input" in table.columns:
-        columns = [name for name in ("key", "recipe", "input", "category", "image") if name in table.columns]
-        for batch in tqdm(handle.search().select(columns).limit(None).to_batches(_BATCH), str(table.name), delay=2):
+        columns = [name for name in ("key", *JOB, *_PARTS.get(table, ()), "image") if name in table.columns]
+        for batch in tqdm(handle.search().select(columns).limit(None).to_batches(_BATCH), table.name, delay=2):
             damaged |= {row["key"]: problem for row in batch.to_pylist() if (problem := _row_problem(table, row))}
     elif "set" in table.columns:
         for (key,), members in rows.sort("key").partition_by("set", as_dict=True).items():
             if set_key(table, members) != key:
                 findings.problems.append(f"{table.name}: the set {key} is not the hash of its rows")
-                findings.removal.rows.setdefault(str(table.name), set()).update(members["key"])
+                findings.removal.add_rows(table, members)
     findings.problems += [f"{table.name} {key}: {problem}" for key, problem in damaged.items()]
-    if table is tables.SEGMENTS:  # a photo's segments are computed together, or not at all
-        siblings = rows.join(rows.filter(pl.col("key").is_in([*damaged])), on=JOB, how="semi")
-        damaged = dict.fromkeys(siblings["key"], "")
-    findings.removal.rows.setdefault(str(table.name), set()).update(damaged)
+    if damaged:  # an input's rows are computed together, or not at all
+        findings.removal.add_rows(table, rows.join(rows.filter(pl.col("key").is_in([*damaged])), on=JOB, how="semi"))
 
 
 def _source_problems(locations: dict[str, str]) -> Iterator[str]:
@@ -78,7 +79,7 @@ def _source_problems(locations: dict[str, str]) -> Iterator[str]:
 
 def verify(project: Project) -> Findings:
     findings, store = Findings(Removal(project)), project.store
-    for table in tables.ALL:
+    for table in TABLES:
         try:
             if (handle := store.open(table)) is not None:
                 _verify_table(findings, table, handle)

@@ -4,7 +4,7 @@ import atexit
 import os
 import socket
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
@@ -18,9 +18,7 @@ from sqlalchemy.exc import DBAPIError
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.assets.graph import GRAPH
-from bootcomp_pipeline.lineage.stage import shard_keys
-from bootcomp_pipeline.project import taus
+from bootcomp_pipeline.orchestration.tau_partitions import tau_partitions
 from bootcomp_pipeline.project.project import BROKER, POSTGRES, Project
 from bootcomp_pipeline.project.scaffold import ensure_dagster_files
 from bootcomp_pipeline.store.locks import is_held
@@ -30,7 +28,7 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a run
 
 _OWNER_TAG = "bootcomp/process"
 _WATCH_SECONDS = 10
-_DELETING = "deleting"
+DELETING = "deleting"
 
 
 def _sign_of_life(home: str, owner: str) -> Path:
@@ -109,16 +107,8 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         ) from None
     with instance:
         fail_abandoned_runs(instance)
-        tidy_taus(instance, project, lambda _: None)
+        tau_partitions(instance, project)
         yield instance
-
-
-def shard_range_tags(project: Project, asset: str) -> dict[str, str]:
-    """These make one run cover every shard, if the asset has shards."""
-    if GRAPH[asset].by != "shard":
-        return {}
-    shards = shard_keys(project.settings.corpus.shards)
-    return {"dagster/asset_partition_range_start": shards[0], "dagster/asset_partition_range_end": shards[-1]}
 
 
 def unfinished_work(instance: dg.DagsterInstance) -> str | None:
@@ -133,56 +123,7 @@ def unfinished_work(instance: dg.DagsterInstance) -> str | None:
     return f"Waiting for backfill {backfills[0].backfill_id}." if backfills else None
 
 
-def _refuse_to_wait() -> None:
-    raise BootCompError("Another `bootcomp` command is running in this project. Try again when it has ended.")
-
-
-@contextmanager
-def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
-    """Keeps runs out, since one could write again what is being deleted.
-
-    A run that exists already is refused here. One that a sensor or the UI is only now creating is held up by
-    `wait_for_deletions`.
-    """
-    with project.store.claimed(_refuse_to_wait), project.store.lock(_DELETING), open_instance(project) as instance:
-        if reason := unfinished_work(instance):
-            raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
-        yield instance
-
-
 def wait_for_deletions(project: Project) -> None:
     """For each step of a run, before it reads the store."""
-    with project.store.lock(_DELETING):
+    with project.store.lock(DELETING):
         pass
-
-
-def tidy_taus(instance: dg.DagsterInstance, project: Project, warn: Callable[[str], None]) -> list[str]:
-    """The registered taus. The UI takes any text as a key, so other spellings are replaced and nonsense is removed."""
-    registered, keys = instance.get_dynamic_partitions(taus.PARTITIONS), {project.tau}
-    for text in registered:
-        try:
-            keys.add(taus.tau_key(text))
-        except BootCompError as error:
-            warn(f"{error} That partition has been removed.")
-        if text not in keys:
-            instance.delete_dynamic_partition(taus.PARTITIONS, text)
-    if new := keys - {*registered}:
-        instance.add_dynamic_partitions(taus.PARTITIONS, sorted(new))
-    return sorted(keys, key=lambda key: (taus.Arm.of(key).tau, key))
-
-
-def remove_tau(instance: dg.DagsterInstance, project: Project, text: str) -> None:
-    """It stops refreshing. Its encoder and report stay on disk until `bootcomp prune`."""
-    if (tau := taus.tau_key(text)) == project.tau:
-        raise BootCompError(f"{tau} is the project's own tau. Set another in bootcomp.toml first.")
-    if tau not in (registered := instance.get_dynamic_partitions(taus.PARTITIONS)):
-        raise BootCompError(f"There is no tau {tau}. The taus are: {', '.join(registered)}.")
-    instance.delete_dynamic_partition(taus.PARTITIONS, tau)
-    drop_heads_of_other_taus(project, {*registered} - {tau})
-
-
-def drop_heads_of_other_taus(project: Project, kept: Collection[str]) -> None:
-    """So that a tau which is added again counts as new."""
-    for asset, tau, _ in project.store.heads():
-        if asset in GRAPH and tau and tau not in kept:
-            project.store.set_head(asset, tau, None)

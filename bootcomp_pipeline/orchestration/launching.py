@@ -13,9 +13,9 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.runtime.gpus import visible_gpus
 from bootcomp_models.training import RENDEZVOUS_VARIABLE
 from bootcomp_pipeline.cores import usable_cores
+from bootcomp_pipeline.lineage.task import Task, WorkerCrashed
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.workers.lifeline import Look, run_child
-from bootcomp_pipeline.workers.task import Task
 
 MACHINES, LAUNCHER = "BOOTCOMP_MACHINES", "BOOTCOMP_LAUNCHER"
 
@@ -24,10 +24,6 @@ _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "D
 
 # Dagster's own Pipes session calls this preview API, which is nothing that a user could act on.
 warnings.filterwarnings("ignore", message=".*expected_writer_count.*", category=dg.PreviewWarning)
-
-
-class WorkerCrashed(BootCompError):
-    """A worker ended without saying why, so trying again may help."""
 
 
 def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[str], dict[str, str]]:

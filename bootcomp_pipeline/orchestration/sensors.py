@@ -6,90 +6,81 @@ import dagster as dg
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.assets.graph import GRAPH, Step
+from bootcomp_pipeline.assets.catalog import ASSETS
+from bootcomp_pipeline.assets.human_photos import SOURCE_FILES, HumanPhotos
 from bootcomp_pipeline.corpus.scanning import scan
-from bootcomp_pipeline.lineage.run import ProjectResource
+from bootcomp_pipeline.lineage.asset import Asset
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.orchestration.automation import Memory, next_step
-from bootcomp_pipeline.orchestration.instance import shard_range_tags, tidy_taus, unfinished_work
+from bootcomp_pipeline.orchestration.definitions import ProjectResource, run_request
+from bootcomp_pipeline.orchestration.instance import unfinished_work
+from bootcomp_pipeline.orchestration.staleness import show_statuses
+from bootcomp_pipeline.orchestration.statuses import Statuses
+from bootcomp_pipeline.orchestration.tau_partitions import taus_of
 from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.weights import Weights
 
-Tick = dg.RunRequest | dg.SkipReason
-
-
-def _request(project: Project, step: Step) -> dg.RunRequest:
-    name, tau = step
-    return dg.RunRequest(asset_selection=[dg.AssetKey(name)], partition_key=tau, tags=shard_range_tags(project, name))
-
-
-def _was_made(instance: dg.DagsterInstance, project: Project, step: Step) -> bool:
-    key, by = dg.AssetKey(step[0]), GRAPH[step[0]].by
-    if by is None:
-        return instance.get_latest_materialization_event(key) is not None
-    wanted = shard_keys(project.settings.corpus.shards) if by == "shard" else [step[1]]
-    return instance.get_materialized_partitions(key).issuperset(wanted)
+_RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
 def _give_way() -> None:
     raise BootCompError("Waiting for a `bootcomp` command.")
 
 
-def _busy(instance: dg.DagsterInstance, project: Project) -> str | None:
-    try:
-        with project.store.claimed(_give_way):
-            return unfinished_work(instance)
-    except BootCompError as error:
-        return str(error)
+def _require_idle(instance: dg.DagsterInstance, project: Project) -> None:
+    with project.store.claimed(_give_way):
+        if reason := unfinished_work(instance):
+            raise BootCompError(reason)
 
 
-def watch_sources(seconds: int) -> dg.SensorDefinition:
-    @dg.sensor(
-        name="watch_sources",
-        asset_selection=["human_photos"],
-        minimum_interval_seconds=seconds,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
-    def sensor(context: dg.SensorEvaluationContext, project: ProjectResource) -> Tick:
-        """Notices added, changed and removed photos. It waits until two looks agree, so a long copy refreshes once."""
-        try:
-            opened, step = project.open(), ("human_photos", None)
-            if not _was_made(context.instance, opened, step):
-                return dg.SkipReason("human_photos has not been materialised yet.")
-            if (found := scan(opened)).is_ingested(opened):
-                context.update_cursor(None)
-                return dg.SkipReason("The sources have not changed.")
-        except BootCompError as error:
-            return dg.SkipReason(str(error))
-        if context.cursor == f"requested {found.digest}":
-            return dg.SkipReason("The change has been requested. If that run failed, its log says why.")
-        if context.cursor != found.digest:
-            context.update_cursor(found.digest)
-            return dg.SkipReason("The sources have changed. Waiting to see that they have settled.")
-        if reason := _busy(context.instance, opened):
-            return dg.SkipReason(reason)
-        context.update_cursor(f"requested {found.digest}")
-        return _request(opened, step)
-
-    return sensor
+def _watch_sources(context: dg.SensorEvaluationContext, project: Project) -> dg.SensorResult:
+    (photos := HumanPhotos(Weights(project))).require()
+    found, seen = scan(project), project.store.head(SOURCE_FILES)
+    if context.cursor != found.digest and not found.is_ingested(project):
+        return dg.SensorResult(
+            skip_reason="The sources changed. Waiting to see that they have settled.", cursor=found.digest
+        )
+    _require_idle(context.instance, project)
+    if (version := photos.observe(found)) == seen:
+        return dg.SensorResult(skip_reason="The sources have not changed since they were last observed.")
+    return dg.SensorResult(asset_events=[dg.AssetObservation(SOURCE_FILES, tags={"dagster/data_version": version})])
 
 
-@dg.sensor(asset_selection=list(GRAPH), minimum_interval_seconds=3, default_status=dg.DefaultSensorStatus.RUNNING)
-def refresh(context: dg.SensorEvaluationContext, project: ProjectResource) -> Tick:
-    """Runs a new tau through, and refreshes what has gone stale, one asset at a time."""
-    instance, memory = context.instance, Memory(**json.loads(context.cursor or "{}"))
-    try:
-        opened = project.open()
-    except BootCompError as error:
-        return dg.SkipReason(str(error))
-    if reason := _busy(instance, opened):
-        return dg.SkipReason(reason)
-    taus = tidy_taus(instance, opened, context.log.warning)
-    # Surveying a large project takes seconds, so it is done only when something may have moved.
-    latest = [run.run_id for run in instance.get_runs(limit=1)]
-    state = key_of(opened.settings.model_dump(), taus, latest, opened.store.heads())
-    step = None
+def _refresh(context: dg.SensorEvaluationContext, project: Project, shards: int) -> dg.SensorResult:
+    """`shards` is their number in the loaded definitions, which may be older than the settings."""
+
+    def was_made(asset: Asset) -> bool:
+        if not asset.by:
+            return instance.get_latest_materialization_event(dg.AssetKey(asset.name)) is not None
+        keys = shard_keys(project.settings.corpus.shards) if asset.by == "shard" else [asset.tau]
+        return instance.get_materialized_partitions(dg.AssetKey(asset.name)).issuperset(keys)
+
+    _require_idle(instance := context.instance, project)
+    memory, statuses, taus = Memory(**json.loads(context.cursor or "{}")), Statuses(project), taus_of(instance, project)
+    state = key_of(statuses.stamp, taus, [run.run_id for run in instance.get_runs(limit=1)])
     if state != memory.surveyed:
-        step = next_step(opened, taus, lambda step: _was_made(instance, opened, step), memory)
-        memory.surveyed = "" if step else state
-        context.update_cursor(json.dumps(vars(memory)))
-    return _request(opened, step) if step else dg.SkipReason(" ".join(memory.waiting) or "Everything is up to date.")
+        show_statuses(instance, statuses)
+        if asset := next_step(statuses, taus, was_made, memory):
+            return dg.SensorResult([run_request(asset, shards)], cursor=json.dumps(vars(memory) | {"surveyed": ""}))
+    reason = " ".join(memory.waiting) or "Everything is up to date."
+    return dg.SensorResult(skip_reason=reason, cursor=json.dumps(vars(memory) | {"surveyed": state}))
+
+
+def sensors_for(loaded: Project) -> list[dg.SensorDefinition]:
+    @dg.sensor(minimum_interval_seconds=loaded.settings.automation.scan_seconds, default_status=_RUNNING)
+    def watch_sources(context: dg.SensorEvaluationContext, project: ProjectResource) -> dg.SensorResult:
+        """Observes added, changed and removed photos. It waits until two looks agree, so a long copy counts once."""
+        try:
+            return _watch_sources(context, project.open())
+        except BootCompError as error:
+            return dg.SensorResult(skip_reason=str(error))
+
+    @dg.sensor(asset_selection=[*ASSETS], minimum_interval_seconds=3, default_status=_RUNNING)
+    def refresh(context: dg.SensorEvaluationContext, project: ProjectResource) -> dg.SensorResult:
+        """Runs a new tau through, and refreshes what has gone stale, one asset at a time."""
+        try:
+            return _refresh(context, project.open(), loaded.settings.corpus.shards)
+        except BootCompError as error:
+            return dg.SensorResult(skip_reason=str(error))
+
+    return [watch_sources, refresh]

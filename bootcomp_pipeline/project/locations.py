@@ -6,6 +6,7 @@ from pathlib import Path
 from tarfile import TarInfo
 
 from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.keys import bytes_key
 
 MAX_BYTES = 2**31  # above an uncompressed 16-bit TIFF at the pixel limit
 
@@ -51,3 +52,13 @@ def read_bytes(location: str) -> bytes:
             return file.read(length)
     except OSError as error:
         raise UnreadableImage(error.strerror) from error
+
+
+def source_bytes(location: str, key: str) -> bytes:
+    """Checked against the key, so that nothing is ever stored under the key of other bytes."""
+    try:
+        if bytes_key(data := read_bytes(location)) != key:
+            raise UnreadableImage("it has changed since it was listed")
+    except UnreadableImage as error:
+        raise UnreadableImage(f"{location}: {error}. `bootcomp run` lists the sources again.") from None
+    return data

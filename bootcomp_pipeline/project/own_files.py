@@ -8,17 +8,18 @@ _PARTIAL = rf"\.partial-{_KEY}(/.*)?"
 _MODEL = r"config\.json|diffusion_pytorch_model\.safetensors|bootcomp\.json|SHA256SUMS"
 _STEP = r"model(\.\d+)?\.safetensors|optimizer(\.\d+)?\.bin|scaler\.pt|SHA256SUMS"
 _TASK = (
-    r"(task|accelerate)\.json|inputs\.arrow|context|messages|\w+\.rendezvous|owner\.lock|stop|(stopped|failure)\.txt"
+    r"(task|accelerate)\.json|inputs\.arrow|context|messages|\w+\.rendezvous|"
+    r"owner\.lock|handed-out|stop|(stopped|failure)\.txt"
 )
 _FILES = re.compile(
     "|".join(
         (
             rf"(.*/)?{_PARTIAL}",
-            rf"reports/{_KEY}/((report|comparison)\.(html|json)|sheet\.png)",
+            rf"reports/{_KEY}/((report|comparison)\.(html|json)|sheet\.png|dropped\.csv)",
             rf"models/{_KEY}/(de)?comp/({_MODEL})",
             rf"training/{_KEY}/step-\d{{9}}/({_STEP})",
             r"tensorboard/(de)?comp-[0-9a-f]{12}/events\.out\.tfevents\.[^/]+",
-            rf"cache/(weights\.json|encodings/{_KEY}/../{_KEY}\.safetensors)",
+            rf"cache/((weights|statuses)\.json|encodings/{_KEY}/../{_KEY}\.safetensors)",
             rf"tasks/bootcomp-\w{{8}}/(\d{{4}}/)?({_TASK})",
             r"logs/tau-[^/]+\.log|format\.json",
         )

@@ -43,6 +43,11 @@ def current_root() -> Path:
     return root
 
 
+def as_setting(root: Path, path: Path) -> str:
+    """What is inside the project moves with it."""
+    return location_of(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
 def stored_format(root: Path) -> int | None:
     """None until something is stored. Raises if `data/` has a newer format, or someone else's files in our places."""
     if location_of(root) != str(root):

@@ -1,5 +1,6 @@
 """Validated, locked access to the tables. Each write is one LanceDB commit, so it is whole or absent."""
 
+import os
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,8 +17,8 @@ from lancedb.expr import Expr, col
 from lancedb.index import BTree, IvfSq
 from pyarrow import RecordBatchReader
 
-from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.store.tables import HEADS, Table
+from bootcomp_pipeline.store.schema import Table
+from bootcomp_pipeline.store.tables import HEADS
 
 _BULKY = ("image", "embedding")
 _FLAT_SEARCH_ROWS = 20_000
@@ -37,7 +38,7 @@ def frame(table: Table, rows: Iterable[dict[str, Any]] = ()) -> pl.DataFrame:
     pieces, rest = list[pl.DataFrame](), iter(rows)
     while (chunk := list(islice(rest, 2048))) or not pieces:
         vector = pl.Array(pl.Float32, len(chunk[0].get("embedding", [0])) if chunk else 1)
-        types = {name: column.dtype.type if column.dtype else vector for name, column in table.columns.items()}
+        types = {name: column.dtype or vector for name, column in table.columns.items()}
         pieces.append(pl.DataFrame(chunk, schema=types))
     return pl.concat(pieces)
 
@@ -67,6 +68,11 @@ class Store:
         # A table's folder exists before its first commit does, and stays so if that writer is killed.
         committed = any((self._data / "lancedb" / f"{table.name}.lance" / "_versions").glob("*.manifest"))
         return self._database.open_table(table.name, storage_options=_DURABLY) if committed else None
+
+    def stamp(self) -> list[tuple[str, int, list[str]]]:
+        """Changes with every commit to any table."""
+        folders = sorted((self._data / "lancedb").glob("*.lance/_versions"))
+        return [(folder.parent.name, folder.stat().st_mtime_ns, sorted(os.listdir(folder))) for folder in folders]  # noqa: PTH208
 
     def _overwrite(self, table: Table, data: Any) -> None:
         mode = "create" if self.open(table) is None else "overwrite"
@@ -146,42 +152,47 @@ class Store:
             _compact(table, self.open(table), cleanup_older_than=timedelta(0), delete_unverified=True)
         self.index_embeddings(table)
 
-    def index_embeddings(self, table: Table) -> None:
-        """Builds the vector index of a large table, and again once a tenth of its rows are newer than that."""
+    def lacks_vector_index(self, table: Table) -> bool:
+        """A large table needs one, and a new one once a tenth of its rows are newer than that."""
         if "embedding" not in table.columns or (handle := self.open(table)) is None:
-            return
-        rows = handle.count_rows()
+            return False
         indexed = sum(index.num_indexed_rows for index in handle.list_indices() if index.columns == ["embedding"])
-        if rows - indexed > max(_FLAT_SEARCH_ROWS, rows // 10):
+        return (rows := handle.count_rows()) - indexed > max(_FLAT_SEARCH_ROWS, rows // 10)
+
+    def index_embeddings(self, table: Table) -> None:
+        if self.lacks_vector_index(table):
             # The default, product quantisation, finds only a quarter of the true neighbours.
-            config = IvfSq(distance_type="cosine", num_partitions=round(rows**0.5), sample_rate=64, max_iterations=15)
+            partitions = round(self.open(table).count_rows() ** 0.5)
+            config = IvfSq(distance_type="cosine", num_partitions=partitions, sample_rate=64, max_iterations=15)
             with self.lock(f"table-{table.name}"):
                 self.open(table).create_index("embedding", config=config, replace=True)
 
     @staticmethod
     def _checked(table: Table, rows: pl.DataFrame) -> Any:
-        return table.validate(rows.select(list(table.columns))).to_arrow(compat_level=pl.CompatLevel.oldest())
+        return table.schema.validate(rows.select(list(table.columns))).to_arrow(compat_level=pl.CompatLevel.oldest())
 
     def heads(self) -> list[tuple[str, str, str]]:
         """Each asset, its tau or else "", and the key of what it last made."""
         return [(*name.partition("/")[::2], value) for name, value in self.read(HEADS).sort("key").iter_rows()]
 
-    def head(self, asset: str, tau: str | None = None) -> str | None:
-        """The key of what an asset last made."""
-        return dict(self.read(HEADS).iter_rows()).get(_head_name(asset, tau))
+    def get(self, table: Table, key: str) -> str | None:
+        """From a table of keys and values."""
+        return next(iter(self.read(table, ["value"], col("key") == key)["value"]), None)
 
-    def set_head(self, asset: str, tau: str | None, value: str | None) -> None:
-        if self.head(asset, tau) == value:
+    def put(self, table: Table, key: str, value: str | None) -> None:
+        if self.get(table, key) == value:
             return
         if value is None:
-            self.delete(HEADS, [_head_name(asset, tau)])
+            self.delete(table, [key])
         else:
-            self.write(HEADS, frame(HEADS, [{"key": _head_name(asset, tau), "value": value}]))
+            self.write(table, frame(table, [{"key": key, "value": value}]))
 
-    def required_head(self, asset: str, tau: str | None = None) -> str:
-        if (value := self.head(asset, tau)) is None:
-            raise not_made(asset, tau)
-        return value
+    def head(self, asset: str, tau: str | None = None) -> str | None:
+        """The key of what an asset last made."""
+        return self.get(HEADS, _head_name(asset, tau))
+
+    def set_head(self, asset: str, tau: str | None, value: str | None) -> None:
+        self.put(HEADS, _head_name(asset, tau), value)
 
 
 def _compact(table: Table, handle: Any, **cleaning: Any) -> None:
@@ -194,17 +205,3 @@ def _compact(table: Table, handle: Any, **cleaning: Any) -> None:
 
 def _head_name(asset: str, tau: str | None) -> str:
     return asset if tau is None else f"{asset}/{tau}"
-
-
-class NotMade(BootCompError):
-    """Something upstream has not been materialised."""
-
-
-class HeldUp(NotMade):
-    """It has been begun, but not finished."""
-
-
-def not_made(asset: str, tau: str | None = None, detail: str | None = None) -> NotMade:
-    where, option = ("", "") if tau is None else (f" at tau {tau}", f" --tau {tau}")
-    message = f"{asset}{where} {detail or 'has not been made'}.\nRun `bootcomp run --until {asset}{option}` first."
-    return HeldUp(message) if detail else NotMade(message)

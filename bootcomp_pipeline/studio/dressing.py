@@ -10,6 +10,7 @@ import polars as pl
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.settings import SAMPLERS
 from bootcomp_models.text.categories import PANTS, SHOES, UPPER
+from bootcomp_pipeline.assets.eval_set import OUTFITS, EvalSet
 from bootcomp_pipeline.inference import generate as generating
 from bootcomp_pipeline.inference.outfits_file import NamedOutfit
 from bootcomp_pipeline.inference.setup import overridden
@@ -127,7 +128,7 @@ class Dressing:
     def _add_examples(self, prompt: gr.Textbox, conditions: list[gr.Image]) -> None:
         """From the eval set and the test photos."""
         store, file_of = self._workshop.project.store, self._workshop.file_of
-        outfits = _wearable(self._workshop, load_set(store, tables.OUTFITS, store.head("eval_set") or ""))
+        outfits = _wearable(self._workshop, load_set(store, OUTFITS, store.head(EvalSet.name) or ""))
         photos = store.read(tables.PHOTOS).filter(split=tables.TEST).sort("key").head(len(_EXAMPLES)).to_dicts()
         if not (outfits and photos):
             return

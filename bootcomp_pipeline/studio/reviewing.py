@@ -11,15 +11,13 @@ import polars as pl
 from PIL import Image
 
 from bootcomp_models.files.sheets import contact_sheet
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Scores
 from bootcomp_pipeline.assets.eval_report.page import histogram_svg
-from bootcomp_pipeline.assets.filtered_multi_garment_set.threshold import passes
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, passes
 from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.lineage.status import NotMade
 from bootcomp_pipeline.project.project import VARIABLE
 from bootcomp_pipeline.project.taus import NO_FILTERING, tau_key
 from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.store.store import NotMade
 from bootcomp_pipeline.studio.parts import gallery, plainly
 from bootcomp_pipeline.studio.workshop import Workshop
 
@@ -63,7 +61,7 @@ class Reviewing:
 
     def _worst_garments(self) -> pl.DataFrame:
         """Each training photo's, nearest first."""
-        judged = filtering.verdicts(Scores(Weights(self._project)), tau_key(NO_FILTERING))
+        judged = FilteredMultiGarmentSet(Weights(self._project), tau_key(NO_FILTERING)).verdicts
         place = pl.col("distances").list.arg_max()
         garments = (pl.col(name).list.get(place) for name in ("segments", "references", "categories"))
         return judged.select("worst", *garments).sort("worst", nulls_last=True)

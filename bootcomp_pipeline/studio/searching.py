@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
 from bootcomp_pipeline.studio.dressing import Dressing
 from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
 from bootcomp_pipeline.studio.workshop import Workshop
@@ -46,7 +46,7 @@ def add_searching(workshop: Workshop, dressing: Dressing, tabs: gr.Tabs) -> None
             kind = gr.Radio(["all", "generated", "real"], value="all", label="Among")
             category = gr.Dropdown([_ANY, *workshop.project.settings.categories.spellings], label="Category")
             button = gr.Button("Search", variant="primary", size="lg")
-            if keys := workshop.project.store.read(tables.PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
+            if keys := workshop.project.store.read(PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
                 gr.Examples([*map(workshop.file_of, keys)], query, elem_id="query-examples")
         with gr.Column(scale=2):
             shown = gallery("hits", "Nearest first", columns=4, allow_preview=False)

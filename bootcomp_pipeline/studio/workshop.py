@@ -9,6 +9,8 @@ from typing import Any
 
 from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.images import png_bytes
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
 from bootcomp_pipeline.inference.photo_decomposer import Dismantler
 from bootcomp_pipeline.inference.setup import Setup, project_setup
 from bootcomp_pipeline.library.library import Library
@@ -46,7 +48,7 @@ class Workshop:
     @property
     def library(self) -> Library:
         """As of the last run."""
-        handles = map(self.project.store.open, (tables.PHOTOS, tables.GARMENTS, tables.SCORES))
+        handles = map(self.project.store.open, (tables.PHOTOS, GARMENTS, SCORES))
         versions = [None if handle is None else handle.version for handle in handles]
         return self.kept("library", lambda: Library(self.project.root), versions)
 

@@ -1,1 +1,1 @@
-"""The processes that hold models. Only `launching` and `task` may be imported by Dagster's side."""
+"""The processes that hold models. Only `lifeline` and `worker` may be imported by Dagster's side."""

@@ -25,8 +25,8 @@ def main(folder: Path) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     follow_parent(folder)
     with importing():
+        from bootcomp_pipeline.lineage.task import Task
         from bootcomp_pipeline.workers.jobs import perform
-        from bootcomp_pipeline.workers.task import Task
 
     task, started = Task.load(folder), time.monotonic()
     with open_dagster_pipes() if os.environ.get("RANK", "0") == "0" else nullcontext() as pipes:

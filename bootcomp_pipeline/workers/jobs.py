@@ -1,21 +1,14 @@
-"""Which code each job runs."""
+"""Calls a task's function."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from bootcomp_models.runtime.loading import tune_process
+from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.startup import importing
-from bootcomp_pipeline.workers.task import Task
-
-# Imported on demand: a job that needs no diffusers starts seconds sooner. Any other job is a row-wise stage.
-_MODULES = {
-    "training": "assets.trained_encoder.worker",
-    "evaluation": "assets.eval_report.worker",
-    "embedding": "assets.decomposed_garments.reembedding",
-}
 
 
 def perform(task: Task) -> None:
     with importing():
         tune_process()
-        job = import_module(f"bootcomp_pipeline.{_MODULES.get(task.job, 'workers.rows')}")
-    job.run(task)
+        function = resolve_name(task.function)
+    function(task)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pkgutil import resolve_name
 
 import polars as pl
 from accelerate import Accelerator
@@ -12,68 +13,68 @@ from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.runtime.batching import Shrinking, each_or_error, full_batch, overlapped
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.lineage.stage import row_key
+from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.project.weights import Weights
+from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store.store import frame
 from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED
-from bootcomp_pipeline.workers.computation import Computation, Row
-from bootcomp_pipeline.workers.computations import COMPUTATIONS
-from bootcomp_pipeline.workers.task import Task
+from bootcomp_pipeline.workers.worker import Row, Worker
 
 Result = tuple[Row, list[Row] | UnreadableImage]
 
 
 def run(task: Task) -> None:
+    with importing():
+        kind = resolve_name(task.arguments["worker"])
     accelerator = start_accelerator()
-    compute_rows(accelerator, COMPUTATIONS[task.job](Weights(task.project), accelerator.device), task.inputs)
+    compute_rows(accelerator, kind(Weights(task.project), accelerator.device), task.inputs)
 
 
-def compute_rows(accelerator: Accelerator, computation: Computation, inputs: pl.DataFrame) -> None:
-    project, ranks = computation.project, accelerator.num_processes
-    mine = _batches(computation, inputs)[accelerator.process_index :: ranks]
+def compute_rows(accelerator: Accelerator, worker: Worker, inputs: pl.DataFrame) -> None:
+    project, ranks = worker.project, accelerator.num_processes
+    mine = _batches(worker, inputs)[accelerator.process_index :: ranks]
     finished, committed = list[Result](), time.monotonic()  # in whole batches
-    bar = tqdm(
-        desc=str(computation.table.name), total=len(inputs), unit="input", disable=not accelerator.is_main_process
-    )
+    bar = tqdm(desc=worker.table.name, total=len(inputs), unit="input", disable=not accelerator.is_main_process)
     try:
-        for batch in _results(computation, mine) if mine else ():
+        for batch in _results(worker, mine) if mine else ():
             finished += batch
             bar.update(min(len(batch) * ranks, len(inputs) - bar.n))
             if time.monotonic() - committed >= project.settings.compute.commit_seconds:
-                _commit(computation, finished)
+                _commit(worker, finished)
                 finished, committed = [], time.monotonic()
     finally:
         bar.close()
-        _commit(computation, finished)
+        _commit(worker, finished)
 
 
-def _batches(computation: Computation, inputs: pl.DataFrame) -> list[pl.DataFrame]:
+def _batches(worker: Worker, inputs: pl.DataFrame) -> list[pl.DataFrame]:
     """None crosses a shard. So ranks, machines and interruptions make the same batches, and the same rounding."""
-    size = computation.size
-    rows = computation.settings.compute.batch_size or full_batch(computation.device, size.height, size.width)
+    size = worker.size
+    rows = worker.settings.compute.batch_size or full_batch(worker.device, size.height, size.width)
     shards = inputs.partition_by("shard") if "shard" in inputs.columns else [inputs]
     return [batch for shard in shards for batch in shard.iter_slices(rows)]
 
 
-def _results(computation: Computation, batches: Sequence[pl.DataFrame]) -> Iterator[list[Result]]:
+def _results(worker: Worker, batches: Sequence[pl.DataFrame]) -> Iterator[list[Result]]:
     shrinking = Shrinking()
 
     def compute(batch: pl.DataFrame) -> list[Result]:
         jobs = batch.to_dicts()
-        return [*zip(jobs, each_or_error(partial(shrinking, computation), jobs), strict=True)]
+        return [*zip(jobs, each_or_error(partial(shrinking, worker), jobs), strict=True)]
 
-    computation.expect(pl.concat(batches))
-    return overlapped(compute, batches, computation.device) if computation.overlaps else map(compute, batches)
+    worker.expect(pl.concat(batches))
+    return overlapped(compute, batches, worker.device) if worker.overlaps else map(compute, batches)
 
 
-def _commit(computation: Computation, finished: Sequence[Result]) -> None:
+def _commit(worker: Worker, finished: Sequence[Result]) -> None:
     rows, outcomes = [], []
     for job, result in finished:
         lineage = {"key": row_key(job), "recipe": job["recipe"], "input": job["input"]}
         if isinstance(result, list) and result:
             rows += [{**lineage, **row} for row in result]
         else:
-            outcome, reason = (REJECTED, str(result)) if result else (NOTHING_FOUND, computation.nothing)
-            outcomes.append({**lineage, "stage": computation.table.name, "outcome": outcome, "reason": reason})
-    for table, made in (computation.table, rows), (OUTCOMES, outcomes):
-        computation.project.store.write(table, frame(table, made))
-    computation.project.store.delete(INCOMPLETE, [row_key(job) for job, result in finished if isinstance(result, list)])
+            outcome, reason = (REJECTED, str(result)) if result else (NOTHING_FOUND, worker.nothing)
+            outcomes.append({**lineage, "stage": worker.table.name, "outcome": outcome, "reason": reason})
+    for table, made in (worker.table, rows), (OUTCOMES, outcomes):
+        worker.project.store.write(table, frame(table, made))
+    worker.project.store.delete(INCOMPLETE, [row_key(job) for job, result in finished if isinstance(result, list)])

@@ -1,41 +1,70 @@
-"""A description of each kept photo. The rows belong to photos, so every tau reuses them."""
+"""The prompts that the encoder trains with."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
 from bootcomp_models.keys import bytes_key
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.lineage.sets import load_set
-from bootcomp_pipeline.lineage.stage import Stage, row_key
-from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import not_made
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
+from bootcomp_pipeline.assets.human_photos import HumanPhotos
+from bootcomp_pipeline.lineage.asset import Before
+from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage.stage import RowAsset, row_key
+from bootcomp_pipeline.lineage.status import Forecast, Status
+from bootcomp_pipeline.sources.listing import Entry
+from bootcomp_pipeline.store.schema import Column, stage_table
+from bootcomp_pipeline.store.tables import PHOTOS, TEST, TRAIN
 
 
-class Captions(Stage):
-    asset = "captions"
-    table = tables.CAPTIONS
+class Captions(RowAsset):
+    """A kept photo's description: the source's own, or else a vision-language model's. Every tau reuses the rows."""
 
-    def __init__(self, weights: Weights, tau: str) -> None:
-        super().__init__(weights)
-        self.tau = tau
-        self.training_set = self.store.required_head(filtering.ASSET, tau)
+    group, by, upstream = "composition", "tau", (FilteredMultiGarmentSet,)
+    table = stage_table(
+        "captions", "The photo's key", author=Column("A model, or 'source'"), caption=Column("The text")
+    )
+    worker, models = f"{__name__}.worker:CaptionWorker", ("models.captioner",)
+
+    def ingredients(self) -> dict[str, Any]:
+        return {"instruction": self.settings.corpus.caption_instruction}
+
+    def needs(self, model: str, entries: Sequence[Entry]) -> bool:
+        return any(not entry.caption and entry.split != TEST for entry in entries)
 
     def list_inputs(self) -> pl.DataFrame:
-        kept = load_set(self.store, tables.TRAINING_SETS, self.training_set).select(key="photo")
-        photos = kept.join(self.store.read(tables.PHOTOS).filter(split=tables.TRAIN), on="key")
+        kept = (filtered := self.of(FilteredMultiGarmentSet)).last_made.select(key="photo")
+        photos = kept.join(self.store.read(PHOTOS).filter(split=TRAIN), on="key")
         if len(photos) < len(kept):
-            raise not_made(filtering.ASSET, self.tau, "lists photos that are no longer training photos")
+            raise filtered.not_made("lists photos that are no longer training photos")
         written = ""
         if photos["caption"].has_nulls():
-            written = self.recipe(
-                captioner=self.weights.of("models.captioner"), instruction=self.settings.corpus.caption_instruction
-            )
+            written = self.recipe(captioner=self.weights.of("models.captioner"), **self.ingredients())
         recipes = [written if caption is None else bytes_key(caption.encode()) for caption in photos["caption"]]
         return photos.select("path", "caption", input="key", recipe=pl.Series(recipes, dtype=pl.String))
 
-    def copy_own_captions(self) -> None:
-        """A source's own caption needs no worker."""
-        own = self.pending().drop_nulls("caption")
+    def fill(self, run: Run) -> dict[str, Any]:
+        own = self.pending().drop_nulls("caption")  # a source's own caption needs no worker
         keys = pl.Series([*map(row_key, own.iter_rows(named=True))], dtype=pl.String)
         self.store.write(self.table, own.with_columns(key=keys, author=pl.lit("source")))
         self.reload()
+        return run.fill(self)
+
+    def captioned_set(self) -> pl.DataFrame:
+        """The set that was last filtered at this tau, with its captions."""
+        if (filtered := self.of(FilteredMultiGarmentSet)).head is None:
+            raise self.not_made()  # the cure for that makes the filter too
+        prompts = self.complete_rows().select("caption", photo="input")
+        if lacking := len(self.inputs) - len(prompts):
+            raise self.not_made(f"lacks {lacking} photos that could not be read")
+        return filtered.last_made.join(prompts, on="photo").sort("key")
+
+    def forecast(self, status: Status, before: Before) -> Forecast:
+        uncaptioned = before(FilteredMultiGarmentSet).computed - self.of(Captions, self.project.tau).status.rows
+        return Forecast(max(status.left, uncaptioned, before(HumanPhotos).computed), status.rows, self.after(before))
+
+    def seconds_for(self, computed: int) -> float:
+        return super().seconds_for(computed) or 0.0  # a source's own take no time, and then no rate is ever known
+
+    def kept_by_prune(self, needed: pl.Series) -> pl.Expr:
+        return pl.col("input").is_in(self.store.read(PHOTOS, ["key"])["key"].implode())

@@ -1,122 +1,131 @@
-"""The outfits to evaluate on (BootComp, Section 4.1), the people generated in them, and the report's key."""
+"""The people that an encoder draws in the eval set's outfits, and the report on them."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import count
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import polars as pl
 
-from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling
 from bootcomp_models.files.hub import Model
-from bootcomp_models.keys import key_of, seed_of
+from bootcomp_models.keys import key_of
+from bootcomp_models.metrics.inception_weights import inception_file
 from bootcomp_models.settings import ComposerSampling
-from bootcomp_models.text.prompts import outfit_prompt
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Garments, Scores
-from bootcomp_pipeline.assets.single_pair_corpus import Classifications
-from bootcomp_pipeline.corpus.accounts import require_corpus
+from bootcomp_pipeline.assets.eval_set import OUTFITS, EvalSet
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
+from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
+from bootcomp_pipeline.lineage import rates, recipes
+from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage.run import Run
 from bootcomp_pipeline.lineage.sets import column_key, load_set
 from bootcomp_pipeline.lineage.stage import Stage
-from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.store.store import frame, not_made
+from bootcomp_pipeline.lineage.status import Result, Status
+from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.project.settings import INCEPTION
+from bootcomp_pipeline.sources.listing import Entry
+from bootcomp_pipeline.store.schema import PNG, Column, stage_table
+from bootcomp_pipeline.store.tables import PHOTOS, TEST, TRAIN
 
-_REPORT_VERSION = 2
+_VERSION = 2
 
-Garment = tuple[str, str]  # key and category
-
-
-def choose_outfits(racks: Mapping[str, Sequence[Garment]], most: int, seed: int) -> list[tuple[Garment, ...]]:
-    """Distinct outfits with one garment from each rack. A rack is used up, in a seeded order, before it repeats."""
-    wanted = min(most, math.prod(map(len, racks.values())))
-    hands: dict[str, list[Garment]] = {slot: [] for slot in racks}
-    outfits: dict[tuple[Garment, ...], None] = {}
-    for turn in count():
-        if len(outfits) == wanted:
-            break
-        for slot, hand in hands.items():
-            if not hand:
-                hand.extend(sorted(racks[slot], key=lambda garment: seed_of(seed, turn, garment)))
-        outfits[tuple(hand.pop() for hand in hands.values())] = None
-    return list(outfits)
+PEOPLE = stage_table("people", "The outfit's key", encoder=Column("The encoder's key"), image=PNG)
 
 
-def eval_outfits(weights: Weights) -> pl.DataFrame:
-    settings, store = weights.project.settings, weights.project.store
-    require_corpus(store)
-    origin, garments = "products", Classifications(weights).complete_pairs().filter(split=tables.TEST)
-    if garments.is_empty():
-        tested = store.read(tables.PHOTOS).filter(split=tables.TEST).select(photo="key")
-        origin, garments = (
-            "generated",
-            Garments(weights).complete_rows().join(tested, on="photo").rename({"key": "product"}),
-        )
-    wardrobe: list[Garment] = garments.select("product", "category").unique().sort("product", "category").rows()
-    if not wardrobe:
-        raise BootCompError(
-            "There is nothing to evaluate on: no test photo has a product or a garment.\n"
-            "Add test photos, or stop earlier with `bootcomp run --until composition_encoder`."
-        )
-    racks = {slot: [each for each in wardrobe if each[1] in names] for slot, names in settings.evaluation.slots.items()}
-    racks = {slot: rack for slot, rack in racks.items() if rack}
-    rows: list[dict[str, Any]] = []
-    # With nothing for any slot, as in a shop of dresses, each garment is an outfit.
-    for outfit in choose_outfits(racks or {"any": wardrobe}, settings.evaluation.outfits, settings.seed):
-        references, categories = map(list, zip(*outfit, strict=True))
-        row = {
-            "prompt": outfit_prompt(racks or categories, settings.composition.sampling.outfit_prompt),
-            "references": references,
-            "categories": categories,
-        }
-        rows.append({"outfit": key_of(row), "origin": origin, **row})
-    return frame(tables.OUTFITS, rows)
+def real_photos(project: Project, split: str = TEST) -> list[str]:
+    """The reference for FID: test photos of people, never products. Keys are hashes, so the first are a fair sample."""
+    photos = project.store.read(PHOTOS, ["key", "split"]).filter(split=split)
+    return photos["key"].sort().head(project.settings.evaluation.real_photos).to_list()
 
 
 class People(Stage):
-    """The person generated for each outfit by one tau's encoder."""
+    """The person generated for each outfit. By default, by the encoder that was last trained at this tau."""
 
-    asset = "eval_report"
-    table = tables.PEOPLE
+    by, table = "tau", PEOPLE
 
-    def __init__(self, weights: Weights, encoder: str, outfits: str) -> None:
-        super().__init__(weights)
-        self.encoder, self.outfits = encoder, outfits
+    @cached_property
+    def encoder(self) -> str:
+        return self.of(TrainedEncoder).required_head()
+
+    @cached_property
+    def outfits(self) -> str:
+        return self.of(EvalSet).required_head()
 
     @cached_property
     def sampling(self) -> ComposerSampling:
         """The settings, under those that this encoder was trained with, or will be."""
         if not ((folder := self.project.model_folder(self.encoder)) / ENCODER).exists():
             return self.weights.composer_sampling()
-        return self.settings.composition.sampling.trained_as(composer_sampling(Model(str(folder), "trained_encoder")))
+        return self.settings.composition.sampling.trained_as(composer_sampling(Model(str(folder), TrainedEncoder.name)))
 
     def list_inputs(self) -> pl.DataFrame:
-        weights = self.weights
-        generator = {
-            "backbone": weights.backbone(weights.generator),
-            "generator": weights.identity(weights.generator, ["unet"]),
-        }
-        recipe = self.recipe(encoder=self.encoder, **generator, **self.sampling.outcome(), fit=self.settings.corpus.fit)
-        outfits = load_set(self.store, tables.OUTFITS, self.outfits).drop("key", "set").rename({"outfit": "input"})
+        generator, fit = self.of(TrainedEncoder).generator(), self.settings.corpus.fit
+        recipe = self.recipe(encoder=self.encoder, **generator, **self.sampling.outcome(), fit=fit)
+        outfits = load_set(self.store, OUTFITS, self.outfits).drop("key", "set").rename({"outfit": "input"})
         return outfits.with_columns(recipe=pl.lit(recipe), encoder=pl.lit(self.encoder))
 
-
-def real_photos(weights: Weights, split: str = tables.TEST) -> list[str]:
-    """The reference for FID: test photos of people, never products. Keys are hashes, so the first are a fair sample."""
-    photos = weights.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=split)
-    return photos["key"].sort().head(weights.project.settings.evaluation.real_photos).to_list()
+    def kept_by_prune(self, needed: pl.Series) -> pl.Expr:
+        return pl.col("encoder").is_in(needed.implode())
 
 
-def report_key(people: People, scores: Scores, tau: str) -> str:
-    weights, evaluation = people.weights, people.settings.evaluation
-    judges = weights.judges(), evaluation.feature_size
-    verdicts = filtering.verdicts(scores, tau)
-    judged = [column_key(column) for column in verdicts.select("references", "worst")]
-    judged += filter(None, [filtering.single_garment_warning(verdicts.filter("kept"))])
-    if people.inputs.is_empty():
-        raise not_made("eval_set")
-    made = people.inputs["recipe"][0], people.outfits
-    real = real_photos(weights), real_photos(weights, tables.TRAIN)[: len(people.inputs)]
-    return key_of(_REPORT_VERSION, tau, made, judges, real, judged, weights.scorer_name)
+class EvalReport(Asset):
+    """One HTML page of metrics and pictures for a tau, with the figures also in `report.json`."""
+
+    group, by, upstream = "evaluation", "tau", (TrainedEncoder, EvalSet)
+    tables, stages = (PEOPLE,), (People,)
+    models = ("models.parser", "models.lpips", "evaluation.dino_model", "evaluation.fid_model")
+
+    def ingredients(self) -> dict[str, Any]:
+        sizes = self.settings.evaluation.model_dump(include={"feature_size", "real_photos"})
+        return {"judges": self.weights.judges(), **sizes, **self.settings.composition.sampling.outcome()}
+
+    def needs(self, model: str, entries: Sequence[Entry]) -> bool:
+        return (named := self.weights.named(model)) is not None and named.name != INCEPTION
+
+    def preflight(self, entries: Sequence[Entry]) -> Iterator[Callable[[], object]]:
+        yield from super().preflight(entries)
+        if self.settings.evaluation.fid_model == INCEPTION:
+            yield Model(INCEPTION, "evaluation.fid_model").loading()(inception_file)
+
+    def key_for(self, people: People) -> str:
+        judges = self.weights.judges(), self.settings.evaluation.feature_size
+        verdicts = self.of(FilteredMultiGarmentSet).verdicts
+        judged = [column_key(column) for column in verdicts.select("references", "worst")]
+        judged += ["single garments"] * bool(single_garment_warning(verdicts.filter("kept")))
+        if people.inputs.is_empty():
+            raise self.of(EvalSet).not_made()
+        made = people.inputs["recipe"][0], people.outfits
+        real = real_photos(self.project), real_photos(self.project, TRAIN)[: len(people.inputs)]
+        return key_of(_VERSION, self.tau, made, judges, real, judged, self.weights.scorer_name)
+
+    @property
+    def page(self) -> Path:
+        return self.project.report_page(self.required_head())
+
+    def compare(self) -> Status:
+        def wanted() -> tuple[str, int]:
+            (people := People(self.weights, self.tau)).encoder = self.of(TrainedEncoder).key
+            return (key := self.key_for(people)), int(not self.project.report_page(key).exists())
+
+        status = self.compare_head(wanted)
+        status.costly, status.notes = bool(status.left), [str(self.page)] if self.head else []
+        return status
+
+    def make(self, run: Run) -> Result:
+        key = self.key_for(people := self.of(People))
+        with self.store.lock(f"stage-{PEOPLE.name}"):
+            if is_new := not self.project.report_page(key).exists():
+                pending = people.pending()
+                recipes.record(self.store, people.recipes)
+                arguments = {"encoder": people.encoder, "outfits": people.outfits, "tau": self.tau, "key": key}
+                seconds = run.launch("evaluation", f"{__name__}.worker:run", pending, **arguments)
+                rates.record(self.store, "evaluation", len(pending), seconds)
+        self.head = key
+        metrics = {metric["label"]: metric["value"] for metric in self.project.report_figures(key)["metrics"].values()}
+        url = f"http://127.0.0.1:{self.settings.automation.report_port}/{key}/report.html"
+        return Result(key, is_new, not is_new, metadata={"report": urlsplit(url), "page": self.page, **metrics})
+
+    def seconds_for(self, computed: int) -> float | None:
+        outfits = self.of(EvalSet).status.rows or self.settings.evaluation.outfits
+        return rates.seconds_for(self.store, "evaluation", computed * outfits)

@@ -10,7 +10,9 @@ from tqdm import tqdm
 
 from bootcomp_models.images import load_image, png_bytes
 from bootcomp_pipeline.assets.eval_report import People, real_photos
+from bootcomp_pipeline.assets.eval_set import OUTFITS, EvalSet
 from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.lineage.sets import load_set
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
@@ -35,7 +37,7 @@ class Benchmark:
 
 def project_cases(weights: Weights, outfits: str | None = None) -> list[Case]:
     store = weights.project.store
-    rows = load_set(store, tables.OUTFITS, outfits or store.required_head("eval_set")).to_dicts()
+    rows = load_set(store, OUTFITS, outfits or EvalSet(weights).required_head()).to_dicts()
     return [
         Case(row["outfit"], [*zip(row["categories"], row["references"], strict=True)], row["prompt"]) for row in rows
     ]
@@ -46,19 +48,17 @@ def project_benchmark(weights: Weights, cases: Sequence[Case]) -> Benchmark:
     pictures = Pictures(weights.project)
     return Benchmark(
         cases,
-        real_photos(weights),
-        real_photos(weights, tables.TRAIN)[: len(cases)],
+        real_photos(weights.project),
+        real_photos(weights.project, tables.TRAIN)[: len(cases)],
         lambda name: load_image(name) if Path(name).is_absolute() else pictures.originals([name])[0],
     )
 
 
 def own_people(weights: Weights, tau: str) -> dict[str, str]:
     """The person that a tau's encoder drew for each outfit of the eval set. Empty until it has drawn them all."""
-    store = weights.project.store
-    if not (encoder := store.head("trained_encoder", tau)):
+    if not (people := People(weights, tau)).of(TrainedEncoder).head:
         return {}
-    people = People(weights, encoder, store.required_head("eval_set"))
-    return {} if people.holdup() else dict(people.rows().select("input", "key").rows())
+    return {} if people.work_left() else dict(people.rows().select("input", "key").rows())
 
 
 def export_benchmark(weights: Weights, tau: str, folder: Path) -> int:

@@ -1,5 +1,6 @@
-"""Writes `report.html`, which needs no other file, and `report.json` and `sheet.png` beside it."""
+"""Writes `report.html`, which needs no other file, and `report.json`, `sheet.png` and `dropped.csv` beside it."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -9,12 +10,14 @@ from markupsafe import Markup
 
 from bootcomp_models.files.atomic import written_aside
 from bootcomp_models.files.sheets import contact_sheet
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
-from bootcomp_pipeline.assets.decomposed_garments import Garments, Scores
+from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
+from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.assets.eval_report import People
+from bootcomp_pipeline.assets.eval_report.advice import next_steps
 from bootcomp_pipeline.assets.eval_report.rendering import Page, templates
 from bootcomp_pipeline.assets.eval_report.truth import Truth
-from bootcomp_pipeline.lineage.sets import set_size
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
+from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.project.taus import Arm
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.tabulating import with_interval
@@ -45,23 +48,28 @@ def histogram_svg(worst: pl.Series, tau: float) -> Markup:
     return Markup(chart.render(bars=bars, width=1 / _BINS, top=top, tau=tau / top if tau < 1 else None))
 
 
-def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFrame) -> dict[str, Any]:
-    weights, settings, garments = people.weights, people.settings, Garments(people.weights)
+def _dropped_list(judged: pl.DataFrame) -> pl.DataFrame:
+    """A photo's first garment with no distance is its worst. A spreadsheet must take no category for a formula."""
+    place = pl.col("distances").list.eval(pl.element().fill_null(math.inf)).list.arg_max()
+    category = pl.col("categories").list.get(place).str.replace(r"^([=+\-@\t\r])", "'$1")
+    return judged.filter(~pl.col("kept")).select("path", worst_garment=category, distance="worst", key="photo")
+
+
+def _summary(people: People, judged: pl.DataFrame, outfits: pl.DataFrame) -> dict[str, Any]:
+    weights, settings, tau = people.weights, people.settings, people.tau
     categories = sorted({name for names in outfits["categories"] for name in names})
     return {
         "preset": settings.preset,
         "tau": Arm.of(tau).tau,
         "partition": tau,
-        "warnings": [*filter(None, [filtering.single_garment_warning(judged.filter("kept"))])],
+        "warnings": [*filter(None, [single_garment_warning(judged.filter("kept"))])],
         "filter": {
             "scorer": weights.scorer_name,
             "photos": len(judged),
             "kept": int(judged["kept"].sum()),
-            "trained_on": set_size(
-                people.store, tables.TRAINING_SETS, people.store.required_head(filtering.ASSET, tau)
-            ),
+            "trained_on": len(people.of(FilteredMultiGarmentSet).last_made),
             "second_chances": settings.decomposition.second_chances,
-            "segments_not_decomposed": garments.not_asked(),
+            "segments_not_decomposed": people.of(DecomposedGarments).skipped(),
         },
         "eval_set": {
             "key": people.outfits,
@@ -70,17 +78,24 @@ def _summary(people: People, tau: str, judged: pl.DataFrame, outfits: pl.DataFra
             "categories": categories,
             "empty_slots": [slot for slot, names in settings.evaluation.slots.items() if not {*names} & {*categories}],
         },
-        "models": {"decomposer": garments.decomposer, "encoder": people.encoder, "generator": weights.generator.name},
+        "models": {
+            "decomposer": people.of(DecompositionModel).key_in_use,
+            "encoder": people.encoder,
+            "generator": weights.generator.name,
+        },
         "sampling": asdict(people.sampling),
     }
 
 
-def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], truth: Truth | None) -> None:
+def write_report(people: People, key: str, metrics: dict[str, Any], truth: Truth | None) -> None:
     project = people.project
-    judged = filtering.verdicts(Scores(people.weights), tau).sort("worst", nulls_last=True)
+    judged = people.of(FilteredMultiGarmentSet).verdicts.join(
+        project.store.read(tables.PHOTOS, ["key", "path"]), left_on="photo", right_on="key"
+    )
+    judged = judged.sort("worst", "photo", nulls_last=True)
     outfits = people.inputs.join(people.rows().select("input", person="key"), on="input").sort("input")
     report = {
-        **_summary(people, tau, judged, outfits),
+        **_summary(people, judged, outfits),
         "metrics": metrics,
         **({"truth": truth.figures} if truth else {}),
     }
@@ -90,6 +105,7 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
     with written_aside(project.report_page(key).parent) as folder:
         folder.mkdir()
         contact_sheet(list(zip(*columns, strict=True))).save(folder / "sheet.png")
+        _dropped_list(judged).write_csv(folder / "dropped.csv", include_bom=True)
         page.save(
             folder,
             report,
@@ -98,6 +114,8 @@ def write_report(people: People, tau: str, key: str, metrics: dict[str, Any], tr
             dropped=_spread_over(judged.filter(~pl.col("kept"))).to_dicts(),
             outfits=shown,
             truth=truth,
+            steps=recipes.look_up(people.store, people.encoder).get("steps"),
+            advice=[*next_steps(report)],
             shown=_SHOWN,
             with_interval=with_interval,
         )

@@ -28,7 +28,7 @@ def _data_uri(image: Image.Image) -> str:
 
 def templates() -> Environment:
     return Environment(
-        loader=FileSystemLoader([Path(__file__).parent, Path(__file__).parents[2] / "evaluation"]),
+        loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
     )

@@ -24,7 +24,8 @@ from bootcomp_models.text.categories import SUNGLASSES
 from bootcomp_models.world.cast import Garment
 from bootcomp_models.world.drawing import draw_product
 from bootcomp_models.world.likeness import Look, look_of, picks_out, product_look
-from bootcomp_pipeline.assets.decomposed_garments import Garments, decomposer_sampling
+from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
+from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.sources.world import truth_of
@@ -55,12 +56,12 @@ def _product_views(weights: Weights, photos: pl.DataFrame, like: Backbone) -> di
 
     A garment that the parser missed, or that the decomposer was not asked for, counts as a miss for both.
     """
-    project, sampling = weights.project, decomposer_sampling(weights, Garments(weights).decomposer)
+    project, sampling = weights.project, DecompositionModel(weights).sampling()
     pictures, size = Pictures(project), (sampling.height, sampling.width)
     backbone = Backbone.load(weights.base, weights.vae, like.device, like.dtype)
     untrained = Decomposer(backbone, backbone.network(), sampling)
     looks: dict[str, dict[tuple[str, str], Look | None]] = {"trained": {}, "untrained": {}}
-    rows = Garments(weights).rows().join(photos, left_on="photo", right_on="key", how="semi")
+    rows = DecomposedGarments(weights).rows().join(photos, left_on="photo", right_on="key", how="semi")
     for batch in rows.iter_slices(_BATCH):
         segments = to_tensor(pictures.load(batch["input"].to_list(), *size))
         views = {

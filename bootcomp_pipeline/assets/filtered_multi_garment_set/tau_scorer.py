@@ -2,38 +2,33 @@
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.asset import Asset
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.project.taus import NO_FILTERING, Arm
-from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.store.store import Store
-
-_HEAD = "dreamsim_scores"  # with a tau, the scorer that it is meant for
+from bootcomp_pipeline.store.tables import TAU_SCORERS
 
 
-def choose(weights: Weights, tau: str) -> None:
+def choose(filtered: Asset) -> None:
     """The user has said that this tau is for the present scorer."""
-    identity = weights.scorer()
-    recipes.record(weights.project.store, weights.names)
-    weights.project.store.set_head(_HEAD, tau, identity)
+    identity = filtered.weights.scorer()
+    recipes.record(filtered.store, filtered.weights.names)
+    filtered.store.put(TAU_SCORERS, filtered.tau, identity)
 
 
-def _filtered_with(store: Store, tau: str) -> str | None:
-    filtered = recipes.look_up(store, store.head("filtered_multi_garment_set", tau) or "")
-    return recipes.look_up(store, filtered.get("scores", "")).get("scorer")
-
-
-def _other_owner(weights: Weights, tau: str) -> str | None:
-    store = weights.project.store
-    if owner := store.head(_HEAD, tau) or _filtered_with(store, tau):
-        return None if owner == weights.scorer() else recipes.look_up(store, owner).get("weights", owner)
-    preset = settings_file.settings_from({"preset": weights.project.settings.preset})
-    is_inherited = Arm.of(tau).tau == preset.tau and weights.scorer_name != preset.scorer.name
+def _other_scorer(filtered: Asset) -> str | None:
+    store, weights = filtered.store, filtered.weights
+    scores = recipes.look_up(store, filtered.head or "").get("scores", "")
+    if scorer := store.get(TAU_SCORERS, filtered.tau) or recipes.look_up(store, scores).get("scorer"):
+        return None if scorer == weights.scorer() else recipes.look_up(store, scorer).get("weights", scorer)
+    preset = settings_file.settings_from({"preset": filtered.settings.preset})
+    is_inherited = Arm.of(filtered.tau).tau == preset.tau and weights.scorer_name != preset.scorer.name
     return preset.scorer.name if is_inherited else None
 
 
-def require_own(weights: Weights, tau: str) -> None:
-    if Arm.of(tau).tau != NO_FILTERING and (owner := _other_owner(weights, tau)):
+def require_chosen(filtered: Asset) -> None:
+    if Arm.of(tau := filtered.tau).tau != NO_FILTERING and (other := _other_scorer(filtered)):
         raise BootCompError(
-            f"Tau {tau} was chosen for the scorer '{owner}', and means something else for '{weights.scorer_name}'.\n"
+            f"Tau {tau} was chosen for the scorer '{other}', and means something else for "
+            f"'{filtered.weights.scorer_name}'.\n"
             f"`bootcomp calibrate` suggests one. To keep this one, confirm it with `bootcomp run --tau {tau}`."
         )

@@ -1,1 +1,89 @@
-"""x"""
+"""From a photo to its worn garments: S(y, m) in BootComp, Section 3.1."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from bootcomp_models.text.categories import LabelIds, label_ids
+from bootcomp_pipeline.assets.human_photos import HumanPhotos
+from bootcomp_pipeline.lineage.asset import Before
+from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage.stage import RowAsset
+from bootcomp_pipeline.lineage.status import Forecast, Result, Status
+from bootcomp_pipeline.sources.listing import Entry
+from bootcomp_pipeline.sources.schemes import SCHEMES
+from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.schema import CATEGORY, PHOTO, PNG, Column, stage_table
+
+PARSER = "parser"
+GARMENTS_PER_PHOTO = 3.5  # for estimates, until some have been parsed
+
+SEGMENTS = stage_table(
+    "segments",
+    "Hash of the photo and its label files",
+    photo=PHOTO,
+    category=CATEGORY,
+    area=Column("Its share of the photo", pl.Float64, check=lambda check: check.in_range(0, 1, include_min=False)),
+    box=Column("Left, top, right and bottom, at the working size", pl.List(pl.Int64)),
+    image=PNG,
+)
+
+
+class ParsedSegments(RowAsset):
+    """A worn garment, cut out on grey, by the source's own label map or else by the parser."""
+
+    group, by, upstream = "corpus", "shard", (HumanPhotos,)
+    table, parts, worker = SEGMENTS, ("category",), f"{__name__}.worker:SegmentWorker"
+    models = ("models.parser",)
+
+    def ingredients(self) -> dict[str, Any]:
+        size, corpus = self.settings.decomposition.sampling, self.settings.corpus
+        return {"height": size.height, "width": size.width, "fit": corpus.fit, "least_area": corpus.least_area}
+
+    def needs(self, model: str, entries: Sequence[Entry]) -> bool:
+        return bool(self.settings.models.parser) and any(not (entry.labels and entry.scheme) for entry in entries)
+
+    def label_ids(self, scheme: str) -> LabelIds:
+        if scheme == PARSER:
+            if not (parser := self.weights.named("models.parser")):
+                return {}
+            with parser.loading():
+                config = json.loads((parser.locate(download=self.weights.download) / "config.json").read_bytes())
+                names = {int(label): name for label, name in config["id2label"].items()}
+        else:
+            names = dict(enumerate(SCHEMES[scheme]))
+        return label_ids(names, self.settings.categories.spellings)
+
+    def _recipe(self, scheme: str) -> str:
+        parser = self.weights.of("models.parser") if scheme == PARSER and self.settings.models.parser else None
+        return self.recipe(labels=self.label_ids(scheme), parser=parser, **self.ingredients())
+
+    def list_inputs(self) -> pl.DataFrame:
+        labels, file = pl.col("labels"), pl.element().struct
+        files = labels.list.eval(pl.concat_str(pl.lit("+"), file["key"], file["category"], ignore_nulls=True))
+        photos = self.store.read(tables.PHOTOS).filter(pl.col("split") != tables.HELD_OUT)
+        photos = photos.select(
+            "path",
+            "labels",
+            photo="key",
+            input=pl.col("key") + files.list.join(""),
+            scheme=labels.list.eval(file["scheme"]).list.first().fill_null(PARSER),
+        )
+        recipes = {scheme: self._recipe(scheme) for scheme in photos["scheme"].unique()}
+        return photos.with_columns(recipe=pl.col("scheme").replace_strict(recipes, return_dtype=pl.String))
+
+    def make(self, run: Run) -> Result:
+        self.of(HumanPhotos).require()
+        return super().make(run)
+
+    def _per_photo(self) -> float:
+        return self.status.rows / max(1, self.of(HumanPhotos).status.rows - self.status.left) or GARMENTS_PER_PHOTO
+
+    def forecast(self, status: Status, before: Before) -> Forecast:
+        photos = status.left + before(HumanPhotos).computed
+        return Forecast(round(photos * self._per_photo()), status.rows, self.after(before))
+
+    def seconds_for(self, computed: int) -> float | None:
+        return super().seconds_for(round(computed / self._per_photo()))

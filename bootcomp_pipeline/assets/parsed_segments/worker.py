@@ -12,16 +12,15 @@ from bootcomp_models.images import fit_image, fit_labels, png_bytes, settled_fit
 from bootcomp_models.perception.parser import Parser
 from bootcomp_models.perception.segments import Segment, cut_segments
 from bootcomp_models.text.categories import LabelIds
-from bootcomp_pipeline.assets.decomposed_garments import PARSER, Segments
-from bootcomp_pipeline.assets.pictures import source_bytes
+from bootcomp_pipeline.assets.parsed_segments import PARSER, SEGMENTS, ParsedSegments
 from bootcomp_pipeline.corpus.fingerprints import MASK, load_labels
 from bootcomp_pipeline.lineage.stage import row_key
-from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.workers.computation import Computation, Row
+from bootcomp_pipeline.project.locations import source_bytes
+from bootcomp_pipeline.workers.worker import Row, Worker
 
 
-class Parsing(Computation):
-    table = tables.SEGMENTS
+class SegmentWorker(Worker):
+    table = SEGMENTS
     nothing = "no garment was found in the photo"
 
     @cached_property
@@ -30,7 +29,7 @@ class Parsing(Computation):
 
     @cached_property
     def _ids(self) -> Callable[[str], LabelIds]:
-        return cache(Segments(self.weights).label_ids)
+        return cache(ParsedSegments(self.weights).label_ids)
 
     def _read(self, job: Row) -> tuple[Image.Image, list[NDArray[np.uint8]]]:
         """The photo and its label files, aligned, at the working size."""

@@ -1,15 +1,33 @@
 """Pairs of a person and a real product photo, each with one category."""
 
-from functools import cached_property
+from collections.abc import Sequence
 
 import polars as pl
 
-from bootcomp_models.keys import bytes_key
-from bootcomp_pipeline.assets.decomposed_garments import Segments
+from bootcomp_models.keys import bytes_key, key_of
+from bootcomp_pipeline.assets.human_photos import HumanPhotos, listed_forecast, listed_result, listed_status
+from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
+from bootcomp_pipeline.corpus.accounts import HEAD
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.lineage.asset import Asset, Before
+from bootcomp_pipeline.lineage.run import Run
 from bootcomp_pipeline.lineage.stage import JOB, Stage
+from bootcomp_pipeline.lineage.status import MISSING, STALE, Forecast, Result, Status
 from bootcomp_pipeline.project.settings import OTHER
-from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.sources.listing import Entry
+from bootcomp_pipeline.store.schema import CATEGORY, EMBEDDING, stage_table, table
+from bootcomp_pipeline.store.tables import LISTED_PAIRS, PAIR, PHOTOS, SPLIT
+
+PAIRS = table(
+    "pairs",
+    "Hash of the photo, the product and the category",
+    links=("photo", "product"),
+    **PAIR,
+    split=SPLIT,
+    category=CATEGORY,
+)
+CLASSIFICATIONS = stage_table("classifications", "The product's key", category=CATEGORY)
+PRODUCTS = stage_table("products", "The product's key", **EMBEDDING)
 
 _CHOICES = pl.col("choices").list.join("\n").alias("choice_list")
 
@@ -17,12 +35,11 @@ _CHOICES = pl.col("choices").list.join("\n").alias("choice_list")
 class Classifications(Stage):
     """The category of each product whose source leaves a choice."""
 
-    asset = "single_pair_corpus"
-    table = tables.CLASSIFICATIONS
+    table, worker = CLASSIFICATIONS, f"{__name__}.worker:ClassificationWorker"
 
     def list_inputs(self) -> pl.DataFrame:
         vocabulary = Vocabulary(self.settings.categories)
-        unsure = self.store.read(tables.LISTED_PAIRS).filter(pl.col("choices").list.len() > 1)
+        unsure = self.store.read(LISTED_PAIRS).filter(pl.col("choices").list.len() > 1)
         recipes = {
             choices: self.recipe(
                 classifier=self.weights.of("models.classifier"), labels=vocabulary.labels(choices.split("\n"))
@@ -31,12 +48,39 @@ class Classifications(Stage):
         }
         return unsure.with_columns(recipe=_CHOICES.replace_strict(recipes, return_dtype=pl.String), input="product")
 
+
+class Products(Stage):
+    """The embedding of each real product photo, for search."""
+
+    table, worker = PRODUCTS, f"{__name__}.worker:ProductWorker"
+
+    def list_inputs(self) -> pl.DataFrame:
+        pairs = self.of(SinglePairCorpus).pairs()
+        recipe = self.recipe(embedder=self.weights.of("models.embedder")) if len(pairs) else ""
+        return pairs.select("photo", "path", "category", input="product").with_columns(recipe=pl.lit(recipe))
+
+
+class SinglePairCorpus(Asset):
+    """A person and one real product photo. Products with no category, or a vague one, are classified zero-shot."""
+
+    group, by, upstream = "corpus", "shard", (HumanPhotos,)
+    tables, stages = (PAIRS, CLASSIFICATIONS, PRODUCTS), (Classifications, Products)
+    models = ("models.classifier", "models.embedder")
+
+    @property
+    def has_output(self) -> bool:
+        return self.store.open(PAIRS) is not None
+
+    def needs(self, model: str, entries: Sequence[Entry]) -> bool:
+        choices, least = Vocabulary(self.settings.categories).choices, 2 if model == "models.classifier" else 0
+        return any(entry.product and len(choices(entry.category)) >= least for entry in entries)
+
     def pairs(self) -> pl.DataFrame:
         """The pairs whose category is known so far."""
-        columns = ["photo", "product", "path", "split", "category"]
-        sure = self.store.read(tables.LISTED_PAIRS).filter(pl.col("choices").list.len() == 1)
+        columns, classifications = ["photo", "product", "path", "split", "category"], self.of(Classifications)
+        sure = self.store.read(LISTED_PAIRS).filter(pl.col("choices").list.len() == 1)
         named = sure.with_columns(category=pl.col("choices").list.first()).filter(pl.col("category") != OTHER)
-        classified = self.inputs.join(self.rows(), on=JOB)
+        classified = classifications.inputs.join(classifications.rows(), on=JOB)
         pairs = pl.concat([named.select(columns), classified.select(columns)])
         keys = [
             bytes_key(text.encode()) for text in pairs.select(pl.concat_str("photo", "product", "category")).to_series()
@@ -45,44 +89,45 @@ class Classifications(Stage):
 
     def complete_pairs(self) -> pl.DataFrame:
         """Where the product is itself a masked photo, as another view of an object is, its cut-out stands for it."""
-        self.complete_rows()
-        pairs, photos = self.pairs(), self.store.read(tables.PHOTOS, ["key", "labels"])
+        self.of(HumanPhotos).require()
+        self.of(Classifications).complete_rows()
+        pairs, photos = self.pairs(), self.store.read(PHOTOS, ["key", "labels"])
         masked = photos.join(pairs, left_on="key", right_on="product", how="semi").explode("labels")
         masked = masked.select(photo="key", category=pl.col("labels").struct["category"]).drop_nulls()
         if masked.is_empty():
             return pairs
-        cut = Segments(self.weights).complete_rows().join(masked, on=["photo", "category"], how="semi")
-        pairs = pairs.join(
-            cut.select("category", product="photo", cut="key"),
-            on=["product", "category"],
-            how="left",
-            maintain_order="left",
-        )
+        cut = self.of(ParsedSegments).complete_rows().join(masked, on=["photo", "category"], how="semi")
+        cut = cut.select("category", product="photo", cut="key")
+        pairs = pairs.join(cut, on=["product", "category"], how="left", maintain_order="left")
         return pairs.with_columns(product=pl.coalesce("cut", "product")).drop("cut")
 
+    def as_worn(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Those whose photo has a `segment` of the product's category."""
+        worn = self.of(ParsedSegments).complete_rows().select("photo", "category", segment="key")
+        return pairs.join(worn, on=["photo", "category"]).sort("key")
 
-def as_worn(pairs: pl.DataFrame, segments: Segments) -> pl.DataFrame:
-    """The pairs whose photo has a `segment` of the product's category."""
-    worn = segments.complete_rows().select("photo", "category", segment="key")
-    return pairs.join(worn, on=["photo", "category"]).sort("key")
+    def compare(self) -> Status:
+        status, stages = listed_status(self.store, PAIRS, "product"), [self.of(each).compare() for each in self.stages]
+        status.notes += [note for stage in stages for note in stage.notes]
+        pairs, stored = self.pairs(), self.store.read(PAIRS)
+        status.left = len(pairs.join(stored, on="key", how="anti")) + stages[0].left
+        status.retry = any(stage.retry for stage in stages)
+        if any(stage.left for stage in stages) or not stored.equals(pairs.select(stored.columns)):
+            status.state = STALE if status.rows else MISSING
+            status.why = next((stage.why for stage in stages if stage.left), "the sources changed")
+            status.wanted = key_of(self.store.head(HEAD), [stage.wanted for stage in stages])
+        return status
 
+    def make(self, run: Run) -> Result:
+        self.of(HumanPhotos).require()
+        run.fill(self.of(Classifications))
+        before, pairs, products = self.store.read(PAIRS), self.pairs(), self.of(Products)
+        if not before.equals(pairs.select(before.columns)):
+            self.store.replace(PAIRS, pairs)
+        if len(products.inputs) and {*self.store.read(PRODUCTS, ["recipe"])["recipe"]} - products.recipes.keys():
+            self.store.drop(PRODUCTS)  # it has room for one embedder's vectors, since their lengths differ
+        run.fill(products)
+        return listed_result(run, before, run.mine(pairs), "product", pairs)
 
-class Products(Stage):
-    """The embedding of each real product photo, for search."""
-
-    asset = "single_pair_corpus"
-    table = tables.PRODUCTS
-
-    @cached_property
-    def classifications(self) -> Classifications:
-        return Classifications(self.weights)
-
-    def list_inputs(self) -> pl.DataFrame:
-        pairs = self.classifications.pairs()
-        recipe = self.recipe(embedder=self.weights.of("models.embedder")) if len(pairs) else ""
-        return pairs.select("photo", "path", "category", input="product").with_columns(recipe=pl.lit(recipe))
-
-    def drop_other_embeddings(self) -> None:
-        """The table has room for one embedder's, since their lengths differ."""
-        if len(self.inputs) and {*self.store.read(self.table, ["recipe"])["recipe"]} - self.recipes.keys():
-            self.store.drop(self.table)
+    def forecast(self, status: Status, before: Before) -> Forecast:
+        return listed_forecast(status, *self.of(HumanPhotos).changes[1])

@@ -6,16 +6,17 @@ import warnings
 from pathlib import Path
 
 import dagster as dg
+from celery.signals import after_task_publish
 from dagster_celery import celery_executor
 
 from bootcomp_models.errors import BootCompError, Stopped
+from bootcomp_pipeline.lineage.task import Task, WorkerCrashed
 from bootcomp_pipeline.orchestration import launching
 from bootcomp_pipeline.orchestration.cluster.app import SETTINGS
-from bootcomp_pipeline.orchestration.cluster.spreading import require_owner
+from bootcomp_pipeline.orchestration.cluster.spreading import HANDED_OUT, require_owner
 from bootcomp_pipeline.orchestration.instance import QUIET, owner_tags
 from bootcomp_pipeline.project.project import BROKER
 from bootcomp_pipeline.workers.lifeline import follow_parent, tell_parent
-from bootcomp_pipeline.workers.task import Task
 
 
 def _step(folder: Path) -> dg.OpDefinition:
@@ -25,7 +26,7 @@ def _step(folder: Path) -> dg.OpDefinition:
             require_owner(folder.parent)
             launching.launch(context, Task.load(folder), lambda: require_owner(folder.parent))
         except BootCompError as error:
-            if not isinstance(error, launching.WorkerCrashed | Stopped):  # those shards are handed out again
+            if not isinstance(error, WorkerCrashed | Stopped):  # those shards are handed out again
                 tell_parent(folder.parent, error)
             raise dg.Failure(str(error)) from None
 
@@ -45,6 +46,7 @@ def shards_job(folder: str, name: str, shards: list[str]) -> dg.JobDefinition:
 def main(folder: Path, name: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     follow_parent(folder)
+    after_task_publish.connect(lambda **_: (folder / HANDED_OUT).touch(), weak=False)
     warnings.filterwarnings("ignore", message="Task name 'execute_plan'")  # dagster-celery declares it for each step
     shards = sorted(path.name for path in folder.iterdir() if path.is_dir())
     arguments: dict[str, object] = {"folder": str(folder), "name": name, "shards": shards}

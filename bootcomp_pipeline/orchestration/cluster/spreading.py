@@ -10,14 +10,16 @@ import dagster as dg
 from filelock import FileLock
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.lineage.task import Task, WorkerCrashed
 from bootcomp_pipeline.orchestration.cluster.broker import busy_workers, celery_app
 from bootcomp_pipeline.orchestration.instance import fail_abandoned_runs
-from bootcomp_pipeline.orchestration.launching import WorkerCrashed
 from bootcomp_pipeline.store.locks import is_held
 from bootcomp_pipeline.workers.lifeline import run_child
-from bootcomp_pipeline.workers.task import Task
 
 _OWNER_LOCK = "owner.lock"
+HANDED_OUT = (
+    "handed-out"  # a file. Until then the job is still starting, however long that takes, and no shard is lost.
+)
 
 
 def require_owner(folder: Path) -> None:
@@ -34,7 +36,7 @@ def spread(context: dg.AssetExecutionContext, task: Task) -> float:
     def look() -> None:
         """Celery never reports a worker that was killed. But once all the others are idle, nothing more will happen."""
         nonlocal last_busy
-        if any((workers := busy_workers()).values()):
+        if any((workers := busy_workers()).values()) or not (folder / HANDED_OUT).exists():
             last_busy = time.monotonic()
         elif time.monotonic() - last_busy > patience:
             if not workers:

@@ -2,7 +2,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bootcomp_pipeline.assets.eval_report import choose_outfits
+from bootcomp_pipeline.assets.eval_set import choose_outfits
 from bootcomp_pipeline.assets.filtered_multi_garment_set import judge
 
 distances = st.none() | st.sampled_from([0.0, 0.2, 0.4, 0.4 - 1e-12, 1.0, 1.7])

@@ -6,7 +6,7 @@ from PIL import Image
 
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
-from bootcomp_pipeline.assets import pictures
+from bootcomp_pipeline.project import locations
 from bootcomp_pipeline.project.locations import read_bytes
 from tests.pictures import label_map, person, product, put
 from tests.shops import Shop, workers_in_process
@@ -88,14 +88,14 @@ def test_many_rejections_warn_without_blocking_and_status_lists_them(shop):
     assert shop.run("parsed_segments")["parsed_segments"] >= 3
     assert any(line.startswith("Warning: 50% of") for line in shop.said)
     assert "bad \\x1b[31m.jpg: it is not a JPEG" in shop.command("status")
-    assert shop.standing("human_photos").rejections[0][1].startswith("it is not a JPEG")
+    assert shop.status("human_photos").rejections[0][1].startswith("it is not a JPEG")
 
 
 def test_a_photo_that_changes_during_the_run_is_rejected_alone_and_tried_again(shop, monkeypatch):
     for name in "abc":
         put(shop.root / f"source/{name}.png", person(name))
     with monkeypatch.context() as patch:
-        patch.setattr(pictures, "read_bytes", lambda location: read_bytes(location.replace("/b.png", "/a.png")))
+        patch.setattr(locations, "read_bytes", lambda location: read_bytes(location.replace("/b.png", "/a.png")))
         shop.run("parsed_segments")
     assert shop.library.segments()["photo"].n_unique() == 2
     assert "b.png: it has changed" in shop.command("status")

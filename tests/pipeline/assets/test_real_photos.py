@@ -8,6 +8,9 @@ import pytest
 from benchmarks.metrics_on_viton import wins
 from bootcomp_models.images import load_image
 from bootcomp_models.perception.classifier import Classifier
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
+from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings import Categories
@@ -30,7 +33,7 @@ def project(tmp_path_factory, viton):
 
 def test_all_true_pairs_are_found_and_the_run_reaches_a_report(project):
     photos = dict(project.store.read(tables.PHOTOS, ["key", "path"]).rows())
-    pairs = project.store.read(tables.PAIRS)
+    pairs = project.store.read(PAIRS)
     assert len(photos) == len(pairs) == 19
     assert all(
         path == photos[photo].replace("/image/", "/cloth/") for photo, path in pairs.select("photo", "path").rows()
@@ -42,8 +45,8 @@ def test_all_true_pairs_are_found_and_the_run_reaches_a_report(project):
 
 
 def test_each_top_is_cut_out_in_the_colours_of_its_product(project):
-    tops = project.store.read(tables.SEGMENTS, ["photo", "category", "image"]).filter(category="upper garment")
-    pairs = tops.join(project.store.read(tables.PAIRS), on="photo")
+    tops = project.store.read(SEGMENTS, ["photo", "category", "image"]).filter(category="upper garment")
+    pairs = tops.join(project.store.read(PAIRS), on="photo")
     assert len(pairs) == 19
 
     def middle(file):
@@ -55,7 +58,7 @@ def test_each_top_is_cut_out_in_the_colours_of_its_product(project):
 
 
 def test_the_captions_describe_the_clothes(project):
-    captions = project.store.read(tables.CAPTIONS)["caption"]
+    captions = project.store.read(Captions.table)["caption"]
     assert captions.n_unique() == 9
     assert all(CLOTHES.search(caption.lower()) for caption in captions), list(captions)
 

@@ -107,7 +107,7 @@ def test_another_scorer_does_not_inherit_a_tau(shop):
     assert f"filtered_multi_garment_set [{tau}] failed" in shop.daemon()
     shop.run("filtered_multi_garment_set", [tau])
     shop.run("filtered_multi_garment_set")
-    assert shop.standing("filtered_multi_garment_set").state == "up to date"
+    assert shop.status("filtered_multi_garment_set").state == "up to date"
 
 
 def test_a_presets_tau_is_for_the_presets_scorer(shop):

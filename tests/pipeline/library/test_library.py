@@ -13,8 +13,10 @@ from PIL import Image
 from bootcomp_models import Composer, Decomposer
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.hub import BUILT_IN_FOLDER
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.single_pair_corpus import PRODUCTS
 from bootcomp_pipeline.library import search
-from bootcomp_pipeline.store import store, tables
+from bootcomp_pipeline.store import store
 from tests.pictures import put
 
 
@@ -34,7 +36,7 @@ def test_a_garment_is_traced_to_its_file_and_on_to_its_encoder(shop):
     )
     assert origin["decomposer"]["start"].startswith("builtin:backbone")
     assert (use["tau"], use["models"]) == ("1", [f"comp {heads.head('composition_encoder')}"])
-    file = put(shop.root / "taken out.png", heads.fetch(tables.GARMENTS, [garment["key"]])[0])
+    file = put(shop.root / "taken out.png", heads.fetch(GARMENTS, [garment["key"]])[0])
     assert shop.library.trace(file) == node
     assert f"seed: {garment['seed']}" in shop.command("trace", file)
 
@@ -73,7 +75,7 @@ def test_search_agrees_with_comparing_every_current_garment(shop, monkeypatch, f
     shop.command("pin")
     shop.run("dreamsim_scores")  # which leaves superseded rows in the table
     library, tau = shop.library, shop.tau_keeping(3)
-    garments = library.garments().join(shop.project.store.read(tables.GARMENTS, ["key", "embedding"]), on="key")
+    garments = library.garments().join(shop.project.store.read(GARMENTS, ["key", "embedding"]), on="key")
     query, garments = garments.row(0, named=True), garments[1:]
     garments = garments.with_columns(similarity=garments["embedding"].to_numpy() @ query["embedding"]).sort(
         "similarity", descending=True
@@ -107,9 +109,9 @@ def test_a_large_table_gets_an_index_that_finds_the_true_neighbours(tmp_path, mo
     rows = pl.DataFrame({"key": map(str, range(2000)), "embedding": vectors}).with_columns(
         recipe="key", input="key", embedder="key"
     )
-    (database := store.Store(tmp_path)).write(tables.PRODUCTS, rows)
-    database.index_embeddings(tables.PRODUCTS)
-    table = database.open(tables.PRODUCTS)
+    (database := store.Store(tmp_path)).write(PRODUCTS, rows)
+    database.index_embeddings(PRODUCTS)
+    table = database.open(PRODUCTS)
     assert ["embedding"] in [index.columns for index in table.list_indices()]
     assert [
         table.search(vectors[n], "embedding").distance_type("cosine").limit(1).to_list()[0]["key"] for n in range(9)

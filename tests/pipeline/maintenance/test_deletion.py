@@ -12,15 +12,23 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import file_key
 from bootcomp_models.training.encoding_files import encoding_file
-from bootcomp_pipeline.assets.all import definitions_for
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
+from bootcomp_pipeline.assets.human_photos import HumanPhotos
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
+from bootcomp_pipeline.assets.single_pair_corpus import PAIRS, PRODUCTS
 from bootcomp_pipeline.corpus.tombstones import alike
-from bootcomp_pipeline.orchestration.instance import QUIET, alone_in, shard_range_tags
-from bootcomp_pipeline.project.scaffold import create_project
+from bootcomp_pipeline.maintenance.alone import alone_in
+from bootcomp_pipeline.orchestration.definitions import definitions_for, run_request
+from bootcomp_pipeline.orchestration.instance import QUIET
+from bootcomp_pipeline.project.weights import Weights
+from bootcomp_pipeline.sources.adding import create_project
 from bootcomp_pipeline.store import tables
 from tests.pictures import person, put
 from tests.shops import Shop, workers_in_process
 
-DERIVED = (tables.PHOTOS, tables.PAIRS, tables.SEGMENTS, tables.GARMENTS, tables.SCORES, tables.CAPTIONS)
+DERIVED = (tables.PHOTOS, PAIRS, SEGMENTS, GARMENTS, SCORES, Captions.table)
 
 
 def whole(shop, table):
@@ -93,15 +101,15 @@ def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
     shop.run("dreamsim_scores")
     said = shop.command("prune", "--yes")
     assert "1 models" in said  # the old decomposer; the encoder is still the project's, and so are its garments
-    assert {*shop.library.filtered()["garments"].explode()} <= {*whole(shop, tables.GARMENTS)["key"]}
+    assert {*shop.library.filtered()["garments"].explode()} <= {*whole(shop, GARMENTS)["key"]}
 
     shop.run()
     current = shop.library.garments().sort("key")
     shop.command("prune", input="n\n")
     assert len(list((shop.project.data / "models").iterdir())) == 3
     shop.command("prune", input="y\n")
-    assert whole(shop, tables.GARMENTS)["key"].to_list() == current["key"].to_list()
-    assert not {*old} & {*whole(shop, tables.SCORES)["input"]}
+    assert whole(shop, GARMENTS)["key"].to_list() == current["key"].to_list()
+    assert not {*old} & {*whole(shop, SCORES)["input"]}
     assert [len(list((shop.project.data / name).iterdir())) for name in ("models", "reports")] == [2, 1]
     assert shop.run() == {}
 
@@ -112,7 +120,7 @@ def test_several_photos_are_forgotten_in_one_call_by_path_key_or_an_outside_copy
     before = {*shop.library.photos()["key"]}
     shop.command("forget", shop.photo("p0"), keys[0], keys[1][:8], copy, "--yes")
     shop.run("parsed_segments")
-    assert {*shop.library.photos()["key"]} == {*whole(shop, tables.SEGMENTS)["photo"]} == before - {*keys}
+    assert {*shop.library.photos()["key"]} == {*whole(shop, SEGMENTS)["photo"]} == before - {*keys}
 
 
 @given(*[st.lists(st.lists(st.sampled_from([0, 6, 7, 255]), min_size=3, max_size=3).map(bytes), max_size=30)] * 2)
@@ -180,7 +188,7 @@ def test_a_run_that_starts_just_after_a_deletion_waits_for_it(shop):
     shop.add("new")
     job, tags = (
         definitions_for(shop.project).resolve_implicit_global_asset_job_def(),
-        shard_range_tags(shop.project, "human_photos"),
+        run_request(HumanPhotos(Weights(shop.project)), 3).tags,
     )
     with ThreadPoolExecutor() as pool:
         with alone_in(shop.project):  # a sensor has asked for the run, which does not exist yet
@@ -198,10 +206,10 @@ def test_a_forgotten_photo_is_forgotten_as_a_product_too(shop, product):
         catalogue.write(f"p1.png,{product},shoes,,train\n")
     shop.run("decomposition_model")
     key = file_key(shop.root / "source" / product)
-    assert key in whole(shop, tables.PRODUCTS)["input"]
+    assert key in whole(shop, PRODUCTS)["input"]
     shop.command("forget", shop.photo("p0"), "--yes")
     for _ in range(2):
-        assert key not in {*whole(shop, tables.PRODUCTS)["input"], *shop.library.pairs()["product"]}
+        assert key not in {*whole(shop, PRODUCTS)["input"], *shop.library.pairs()["product"]}
         assert not any(encoding_file(each, "picture", key).exists() for each in shop.project.encodings.iterdir())
         shop.run("decomposition_model")
     assert len(shop.library.photos()) == 7

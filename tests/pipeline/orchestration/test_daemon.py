@@ -114,4 +114,4 @@ def test_new_photos_refresh_their_rows_and_the_filter_once_and_train_nothing(sho
     rows = ["human_photos", "parsed_segments", "decomposed_garments", "dreamsim_scores"]
     assert steps == [*((asset, None) for asset in rows), ("filtered_multi_garment_set", "1"), ("captions", "1")]
     assert len(shop.library.filtered()) == 12
-    assert [shop.standing(name).state for name in ("decomposition_model", "trained_encoder")] == ["up to date", "stale"]
+    assert [shop.status(name).state for name in ("decomposition_model", "trained_encoder")] == ["up to date", "stale"]

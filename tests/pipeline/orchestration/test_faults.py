@@ -19,6 +19,7 @@ import torch
 from benchmarks.kills import contents
 from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.errors import BootCompError
+from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.maintenance.check import check
 from bootcomp_pipeline.orchestration import launching
 from bootcomp_pipeline.store import tables
@@ -66,7 +67,7 @@ def test_a_non_finite_picture_is_rejected_alone_and_tried_again(shop, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(Backbone, "decode", overflowing)
         assert shop.run("captions")["decomposed_garments"] >= 2
-        ((_, reason),) = shop.standing("decomposed_garments").rejections
+        ((_, reason),) = shop.status("decomposed_garments").rejections
     assert "non-finite" in reason
     assert len(shop.library.filtered()) == 6
     assert shop.run("captions")["decomposed_garments"] == 1
@@ -90,7 +91,7 @@ def test_a_photo_that_changes_during_a_run_is_never_used_under_its_old_key(shop,
                 shop.run("trained_encoder")
         else:
             shop.run("captions")
-            assert "has changed" in shop.standing("parsed_segments").rejections[0][1]
+            assert "has changed" in shop.status("parsed_segments").rejections[0][1]
             assert len(shop.library.segments()) == segments
     assert shop.run("trained_encoder")["human_photos"] == 1
     assert len(shop.library.filtered()) == 7
@@ -180,11 +181,9 @@ def test_check_names_everything_that_would_stop_a_run(shop):
 
 def test_verify_finds_flipped_bits_and_repair_lets_a_run_mend_them(shop):
     before, store = contents(shop.root), shop.project.store
-    row = store.read(tables.SEGMENTS, [*tables.SEGMENTS.columns]).head(1)
+    row = store.read(SEGMENTS, [*SEGMENTS.columns]).head(1)
     picture = row["image"][0]
-    store.write(
-        tables.SEGMENTS, row.with_columns(image=pl.lit(picture[:99] + bytes([picture[99] ^ 1]) + picture[100:]))
-    )
+    store.write(SEGMENTS, row.with_columns(image=pl.lit(picture[:99] + bytes([picture[99] ^ 1]) + picture[100:])))
     with (shop.root / "data/checkpoint/comp/diffusion_pytorch_model.safetensors").open("r+b") as file:
         file.seek(-5, 2)
         file.write(b"wrong")
@@ -254,6 +253,6 @@ def test_killed_runs_leave_no_worker_and_do_not_block_the_same_command(shop):
     _, alive = psutil.wait_procs(workers, timeout=20)
     assert len(workers) == 2  # the launcher and its rank
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
-    assert shop.standing("composition_encoder").state == "stale"
+    assert shop.status("composition_encoder").state == "stale"
     subprocess.run(command, cwd=project, check=True, timeout=180)
-    assert shop.standing("composition_encoder").state == "up to date"
+    assert shop.status("composition_encoder").state == "up to date"

@@ -8,9 +8,11 @@ import pytest
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.hub import BUILT_IN_FOLDER
 from bootcomp_models.world.cast import resident
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.single_pair_corpus import PRODUCTS
 from bootcomp_pipeline.lineage.stage import shard_of
+from bootcomp_pipeline.lineage.task import WorkerCrashed
 from bootcomp_pipeline.orchestration import launching
-from bootcomp_pipeline.store import tables
 from tests.commands import report_of
 from tests.pictures import put
 from tests.shops import Shop
@@ -68,7 +70,7 @@ def test_another_embedder_redraws_nothing(shop, tiny):
     shop.set(f"models.embedder={tiny('dinov2')}")
     assert shop.run() == {}
     assert shop.library.garments().sort("key").equals(before.sort("key"))
-    for table in (tables.GARMENTS, tables.PRODUCTS):
+    for table in (GARMENTS, PRODUCTS):
         assert shop.project.store.read(table, ["embedding"])["embedding"].dtype.size == 16
 
 
@@ -96,14 +98,14 @@ def test_a_new_pair_refreshes_rows_and_the_filter_but_only_marks_models_stale(sh
     shop.add("new", sells=0)
     assert shop.daemon() == [ROWS[0], "single_pair_corpus", *ROWS[1:], *at(1, *FILTER, "captions")]
     assert "training" not in dict(shop.launched)
-    assert [shop.standing(name).state for name in ("decomposition_model", "trained_encoder")] == ["stale"] * 2
+    assert [shop.status(name).state for name in ("decomposition_model", "trained_encoder")] == ["stale"] * 2
     assert "decomposition_model is stale (training set changed) until you run it" in shop.skip_message
 
     assert "decomposition_model" not in shop.run(taus=[shop.tau_keeping(4)])  # nor does trying a tau retrain it
     assert any("decomposition_model" in line and "stale" in line for line in shop.said)
     shop.set("automation.retrain=true")
     assert shop.daemon()[:3] == ["decomposition_model", "decomposed_garments", "dreamsim_scores"]
-    assert shop.standing("eval_report").state == "up to date"
+    assert shop.status("eval_report").state == "up to date"
 
 
 def test_the_daemon_starts_no_first_run_and_no_redrawing(shop, tmp_path, tiny):
@@ -123,7 +125,7 @@ def test_a_pinned_decomposer_keeps_its_garments_whatever_pairs_arrive(shop):
     assert "decomposition_model" not in counts
     assert counts["decomposed_garments"] <= counts["parsed_segments"]
     shop.command("pin", "--undo")
-    assert shop.standing("decomposition_model").state == "stale"
+    assert shop.status("decomposition_model").state == "stale"
 
 
 @pytest.mark.parametrize("crashes", [1, 99])
@@ -134,7 +136,7 @@ def test_a_failed_shard_is_retried_and_then_named_as_what_holds_up_the_filter(sh
 
     def crash_in_one_shard(context, task):
         if task.job == "scores" and "0001" in task.inputs["shard"] and next(left, None) is not None:
-            raise launching.WorkerCrashed("The worker stopped unexpectedly.")
+            raise WorkerCrashed("The worker stopped unexpectedly.")
         return launch(context, task)
 
     monkeypatch.setattr(launching, "launch", crash_in_one_shard)
@@ -147,7 +149,7 @@ def test_a_failed_shard_is_retried_and_then_named_as_what_holds_up_the_filter(sh
     assert set(unscored["shard"]) == {"0001"}
     assert "shard 0001 failed" in shop.last_failure[0].step_failure_data.user_failure_data.description
     (line,) = (line for line in shop.command("status").splitlines() if line.startswith(FILTER[0]))
-    assert "held up: dreamsim_scores" in line
+    assert "waiting, because dreamsim_scores" in line
     assert "shard 0001 failed" in line
     monkeypatch.setattr(launching, "launch", launch)
     assert shop.run("dreamsim_scores") == {"dreamsim_scores": len(unscored)}

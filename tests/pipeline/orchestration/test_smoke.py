@@ -27,8 +27,8 @@ from tests.commands import (
 )
 
 GRAPH = {
-    "human_photos": ("shard", set()),
-    "single_pair_corpus": ("shard", set()),
+    "human_photos": ("shard", {"source_files"}),
+    "single_pair_corpus": ("shard", {"human_photos"}),
     "parsed_segments": ("shard", {"human_photos"}),
     "decomposition_model": (None, {"single_pair_corpus", "parsed_segments"}),
     "decomposed_garments": ("shard", {"parsed_segments", "decomposition_model"}),
@@ -180,4 +180,4 @@ def test_the_ui_serves_the_designed_graph_on_loopback(project):
             {key["path"][0] for key in node["dependencyKeys"]},
         )
         for name, node in nodes.items()
-    } == GRAPH
+    } == GRAPH | {"source_files": (None, set())}

@@ -49,7 +49,7 @@ def test_segments_that_format_1s_prune_left_incomplete_are_made_whole(tmp_path):
     for name in ("source", "bootcomp.toml"):
         (old.root / name).copy_into(fresh.root)
     partial = len(old.library.segments())
-    assert old.standing("parsed_segments").state == "stale"
+    assert old.status("parsed_segments").state == "stale"
     with workers_in_process() as launched:
         whole = fresh.run("parsed_segments")["parsed_segments"]
         assert old.run("parsed_segments") == {"parsed_segments": whole - partial}

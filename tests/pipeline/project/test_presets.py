@@ -9,9 +9,11 @@ from bootcomp_models.files.hub import BUILT_IN_FOLDER
 from bootcomp_models.text.categories import SHOES, SUNGLASSES
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_product
+from bootcomp_pipeline.assets.captions import Captions
+from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
 from bootcomp_pipeline.maintenance.check import check
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.store import tables
 from tests.commands import bootcomp, computed, init, refusal, report_of
 from tests.pictures import person, product, put
 from tests.shops import Shop, workers_in_process
@@ -94,9 +96,9 @@ def test_a_real_preset_runs_end_to_end(tmp_path, tiny, shop, monkeypatch, preset
     assert counts["trained_encoder"]["computed"] == counts["eval_report"]["computed"] == 1
 
     store, (report, page) = Project.open(project).store, report_of(project)
-    assert set(store.read(tables.SCORES)["scorer"]) == {report["filter"]["scorer"]} == {"dreamsim open_clip_vitb32"}
-    assert set(store.read(tables.CAPTIONS)["author"]) == {str(tiny("smolvlm"))}
-    assert SUNGLASSES not in set(store.read(tables.GARMENTS)["category"])
+    assert set(store.read(SCORES)["scorer"]) == {report["filter"]["scorer"]} == {"dreamsim open_clip_vitb32"}
+    assert set(store.read(Captions.table)["author"]) == {str(tiny("smolvlm"))}
+    assert SUNGLASSES not in set(store.read(GARMENTS)["category"])
     card = json.loads((project / "data/checkpoint/comp/bootcomp.json").read_text())
     assert card["sampling"]["zero_snr"] == report["sampling"]["zero_snr"] == (preset == "released")
     assert card["fit"] == ("auto" if preset == "released" else "pad")

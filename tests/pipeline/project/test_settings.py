@@ -10,10 +10,10 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.scaffold import add_source, create_project
 from bootcomp_pipeline.project.settings import Categories, Preset
 from bootcomp_pipeline.project.settings_file import settings_from
 from bootcomp_pipeline.project.taus import tau_key
+from bootcomp_pipeline.sources.adding import add_source, create_project
 from tests.commands import init, refusal, shell
 from tests.pictures import person, put
 

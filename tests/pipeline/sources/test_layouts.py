@@ -9,7 +9,7 @@ import pytest
 from PIL import ImageFile
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.assets.decomposed_garments import Segments
+from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.sources.reading import read_source
@@ -51,7 +51,7 @@ def test_viton_hd_pairs_by_name_and_never_by_its_shuffled_list(root, source, inn
     assert corpus.splits == {"1": "train", "2": "train", "3": "train", "4": "test", "5": "test"}
     assert all(row["labels"][0]["scheme"] == "viton-hd" for row in corpus.photos.values())
     assert corpus.accounts_for(source) == (15, 0, 0, 7)
-    assert Segments(Weights(corpus.project)).label_ids("viton-hd") == {
+    assert ParsedSegments(Weights(corpus.project)).label_ids("viton-hd") == {
         "hat": (1,), "sunglasses": (4,), "upper garment": (5, 6, 7), "skirt": (12,), "pants": (9,),
         "shoes": (18, 19), "scarf": (11,),
     }  # fmt: skip
@@ -159,7 +159,7 @@ def test_deepfashion_multimodal_shares_its_photos_and_splits_with_inshop(root, s
         (None, 0),
     ]
     assert (corpus.accounts_for(source), corpus.accounts_for(other)) == ((3, 0, 0, 1), (3, 1, 0, 2))
-    assert Segments(Weights(corpus.project)).label_ids("deepfashion-multimodal") == {
+    assert ParsedSegments(Weights(corpus.project)).label_ids("deepfashion-multimodal") == {
         "hat": (7,), "sunglasses": (8,), "upper garment": (1, 2), "skirt": (3,), "pants": (5, 6), "dress": (4, 21),
         "shoes": (11,), "bag": (12,), "scarf": (9,),
     }  # fmt: skip

@@ -6,8 +6,8 @@ import pytest
 from lancedb.expr import col
 from pandera.errors import SchemaError
 
+from bootcomp_pipeline.assets.dreamsim_scores import SCORES
 from bootcomp_pipeline.store.store import Store, frame
-from bootcomp_pipeline.store.tables import SCORES
 
 
 def scores(*keys, distance=0.1):

@@ -142,7 +142,7 @@ def test_the_slider_shows_what_a_tau_keeps_and_starts_it(visit, studio):
     press(page, "Train and evaluate at this tau")
     expect(page.locator("#runs")).to_contain_text(f"Tau {tau} is done", timeout=180_000)
     assert len(studio.library.filtered(tau)) == 4
-    assert studio.standing("eval_report", str(tau)).state == "up to date"
+    assert studio.status("eval_report", str(tau)).state == "up to date"
 
 
 def test_a_newly_trained_encoder_is_used_at_once(visit, studio, tmp_path):

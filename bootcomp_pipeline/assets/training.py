@@ -15,8 +15,8 @@ from bootcomp_models.training.loop import Folders, train
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective, Objective
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.assets.pictures import Pictures
+from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.workers.task import Task
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bootcomp_pipeline.assets import filtered_multi_garment_set as filtering
+from bootcomp_pipeline.assets.eval_report import EvalReport
+from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
+from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.corpus.accounts import file_counts, rejected_files
-from bootcomp_pipeline.lineage.survey import Standing, Survey
+from bootcomp_pipeline.lineage.status import Status
+from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.tabulating import aligned
 
 
-def describe(project: Project, statuses: Mapping[str, Standing], most_rejections: int | None) -> Iterator[str]:
+def describe(project: Project, statuses: Mapping[str, Status], most_rejections: int | None) -> Iterator[str]:
     yield f"Project: {project.root} (preset {project.settings.preset}, tau {project.tau})\n"
     yield f"{'asset':<28}{'rows':>8}{'rejected':>10}  state"
     for name, status in statuses.items():
@@ -21,7 +24,7 @@ def describe(project: Project, statuses: Mapping[str, Standing], most_rejections
         absent = f"; {missing} more are missing or bad rows" if missing else ""
         yield f"\n{source}"
         yield f"  {found} files found = {' + '.join(f'{count} {outcome}' for outcome, count in counts.items())}{absent}"
-    later = [each for status in statuses.values() for each in status.rejections]
+    later = [tuple(each) for status in statuses.values() for each in status.rejections]
     rejections = list(dict.fromkeys([*rejected_files(project.store).select("path", "reason").rows(), *later]))
     if rejections:
         yield "\nRejected:"
@@ -31,10 +34,9 @@ def describe(project: Project, statuses: Mapping[str, Standing], most_rejections
 
 
 def describe_taus(project: Project, taus: Sequence[str]) -> Iterator[str]:
-    survey, own = Survey(project), project.tau
-    rows = [["tau", "kept", "filter", "encoder", "report"]]
+    statuses, rows = Statuses(project), [["tau", "kept", "filter", "encoder", "report"]]
     for tau in taus:
-        kept, encoder, report = (survey.of(name, tau) for name in (filtering.ASSET, "trained_encoder", "eval_report"))
-        rows.append([tau + " *" * (tau == own), str(kept.rows), kept.state, encoder.state, report.state])
+        kept, encoder, report = (statuses(kind, tau) for kind in (FilteredMultiGarmentSet, TrainedEncoder, EvalReport))
+        rows.append([tau + " *" * (tau == project.tau), str(kept.rows), kept.state, encoder.state, report.state])
     yield from aligned(rows)
     yield "* the project's tau"

@@ -7,8 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings import Settings
+
+
+class WorkerCrashed(BootCompError):
+    """A worker ended without saying why, so trying again may help."""
 
 
 @dataclass(frozen=True)
@@ -17,16 +22,18 @@ class Task:
 
     project: Project
     job: str
+    function: str  # "module:name", which the worker calls with this task
     arguments: dict[str, Any]
     inputs: pl.DataFrame
 
     def save(self, folder: Path) -> None:
         project = {"root": str(self.project.root), "settings": self.project.settings.model_dump()}
-        (folder / "task.json").write_text(json.dumps({**project, "job": self.job, "arguments": self.arguments}))
+        (folder / "task.json").write_text(json.dumps({**project, "call": [self.job, self.function, self.arguments]}))
         self.inputs.write_ipc(folder / "inputs.arrow")
 
     @classmethod
     def load(cls, folder: Path) -> Task:
         saved = json.loads((folder / "task.json").read_bytes())
         project = Project(Path(saved["root"]), Settings.model_validate(saved["settings"]))
-        return cls(project, saved["job"], saved["arguments"], pl.read_ipc((folder / "inputs.arrow").read_bytes()))
+        job, function, arguments = saved["call"]
+        return cls(project, job, function, arguments, pl.read_ipc((folder / "inputs.arrow").read_bytes()))

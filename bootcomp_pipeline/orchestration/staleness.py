@@ -1,0 +1,112 @@
+"""Has Dagster show the staleness that `bootcomp status` does.
+
+Code and data versions get most cases right by themselves. But Dagster cannot see that new photos left a model's
+training set as it was, or that `forget` deleted rows. Where it differs from the store, which decides by content, an
+event is recorded without a run. It repeats the last one, with the versions that give the store's answer.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import dagster as dg
+from dagster._core.definitions.data_version import CachingStaleStatusResolver  # no public API tells what the UI shows
+from dagster._core.loader import LoadingContextForTest
+
+from bootcomp_models.errors import BootCompError, Stopped
+from bootcomp_models.files.atomic import write_whole
+from bootcomp_pipeline.assets.catalog import ASSETS
+from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage.stage import shard_keys
+from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Status
+from bootcomp_pipeline.orchestration.definitions import (
+    CODE_VERSION,
+    MANY_SHARDS,
+    UP_TO_DATE,
+    definitions_for,
+    staleness_warning,
+)
+from bootcomp_pipeline.orchestration.instance import open_instance, unfinished_work
+from bootcomp_pipeline.orchestration.statuses import Statuses
+from bootcomp_pipeline.orchestration.tau_partitions import tau_partitions
+from bootcomp_pipeline.project.project import Project
+
+_STATES = {"FRESH": CURRENT, "STALE": STALE, "MISSING": MISSING}
+_DATA_VERSION, _NOTHING = "dagster/data_version", "NULL"
+
+
+def _last(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None = None) -> dg.EventLogRecord | None:
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
+    records = instance.fetch_materializations(wanted, 1).records or instance.fetch_observations(wanted, 1).records
+    return records[0] if records else None
+
+
+def _show(
+    resolver: CachingStaleStatusResolver,
+    instance: dg.DagsterInstance,
+    asset: Asset,
+    parts: dict[str | None, tuple[str, Status]],
+) -> None:
+    """`parts` has each partition's state."""
+    node = resolver.asset_graph.get(key := dg.AssetKey(asset.name))
+
+    @cache
+    def inputs() -> dict[str, str]:
+        tags = {}
+        for parent in node.parent_keys:
+            record, name = _last(instance, parent), parent.to_user_string()
+            tags[f"dagster/input_event_pointer/{name}"] = str(record.storage_id) if record else _NOTHING
+            tags[f"dagster/input_data_version/{name}"] = resolver.get_current_data_version(parent).value
+        return tags
+
+    if asset.by == "shard" and len(parts) >= MANY_SHARDS:
+        made, warning = instance.get_materialized_partitions(key), staleness_warning(next(iter(parts.values()))[1])
+        facts = {"passed": not warning, "description": warning, "severity": dg.AssetCheckSeverity.WARN}
+        instance.report_runless_asset_event(dg.AssetCheckEvaluation(key, UP_TO_DATE, **facts))  # type: ignore[arg-type]
+        wrong = [each for each, (state, _) in parts.items() if state != MISSING and each not in made]
+    else:
+        wrong = [each for each, (state, _) in parts.items() if _STATES[resolver.get_status(key, each).name] != state]
+    for partition in wrong:
+        (state, status), record = parts[partition], _last(instance, key, partition)
+        last = record.asset_materialization if record else None
+        version = (last.tags or {}).get(_DATA_VERSION, _NOTHING) if last else _NOTHING
+        tags = {
+            **inputs(),
+            CODE_VERSION: str(node.code_version) if state == CURRENT else "out-of-date",
+            _DATA_VERSION: _NOTHING if state == MISSING else "stored" if version == _NOTHING else version,
+        }
+        said = f"Nothing was computed. `bootcomp status` finds it {state}. {status.why * (state != CURRENT)}"
+        instance.report_runless_asset_event(dg.AssetMaterialization(key, said, last and last.metadata, partition, tags))
+
+
+def show_statuses(instance: dg.DagsterInstance, statuses: Statuses) -> None:
+    graph, taus = definitions_for(statuses.project).resolve_asset_graph(), tau_partitions(instance, statuses.project)
+    parts: dict[str | None, tuple[str, Status]]
+    for kind in ASSETS.values():
+        if kind.by == "tau":
+            parts = {key: ((status := statuses(kind, tau)).state, status) for key, tau in taus.items()}
+        else:
+            status, keys = statuses(kind), shard_keys(statuses.settings.corpus.shards) if kind.by else [None]
+            parts = {key: (status.state_of(key), status) for key in keys}
+        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))  # it caches
+        _show(resolver, instance, statuses.of(kind), parts)
+    write_whole(statuses.shown_file, statuses.stamp)
+
+
+@contextmanager
+def in_step(project: Project) -> Iterator[dg.DagsterInstance]:
+    """The instance, for a command that may change the store. When that ends, Dagster is told how things stand."""
+
+    def show() -> None:
+        if not unfinished_work(instance):  # or else the daemon does it afterwards
+            show_statuses(instance, Statuses(Project.open(project.root)))
+
+    with open_instance(project) as instance:
+        try:
+            yield instance
+        except BootCompError as error:
+            if not isinstance(error, Stopped):
+                with suppress(Exception):  # a full disk, say, must not hide the first error
+                    show()
+            raise
+        show()
