@@ -1,4 +1,4 @@
-# `source env.sh` points `dagster` and `bootcomp` at this project, from any folder but another project's.
+# `source env.sh` makes `dagster` and `bootcomp` use this project, except inside another project's folder.
 BOOTCOMP_PROJECT="$(CDPATH= cd -- "$(dirname -- "${BASH_SOURCE:-$0}")" >/dev/null && pwd)"
 export BOOTCOMP_PROJECT BOOTCOMP_SOURCED="$BOOTCOMP_PROJECT:$PWD"
 export DAGSTER_HOME="$BOOTCOMP_PROJECT/dagster_home${BOOTCOMP_BROKER:+/cluster}"

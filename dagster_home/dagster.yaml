@@ -3,7 +3,7 @@ telemetry:
 nux:
   enabled: false
 
-# A long look at the sources must not delay the sensor that refreshes.
+# Sensors run in parallel, so that a slow scan of the sources does not delay the refresh sensor.
 sensors:
   use_threads: true
   num_workers: 2
@@ -12,7 +12,7 @@ retention:
     purge_after_days:
       skipped: 1
 
-# A step in the "devices" pool uses every device that the project is given, so one runs at a time.
+# A step in the "devices" pool uses all the project's GPUs, so only one such step runs at a time.
 concurrency:
   pools:
     default_limit: 1

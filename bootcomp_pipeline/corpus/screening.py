@@ -34,16 +34,22 @@ def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings) -> str
     return None
 
 
+def _why_mask_is_unused(category: str | None, choices: list[str]) -> str:
+    problem = f"could mean {' or '.join(choices)}" if choices else "is not known"
+    said = f"its category '{category}' {problem}" if category else "its row has no category"
+    return f"{said}, so the parser is used instead of this mask; name one category in the row"
+
+
 def screen(entry: Entry, readings: Readings, vocabulary: Vocabulary) -> Iterator[Entry | Rejection]:
     """A bad photo or label map rejects the entry. A bad product rejects only the pair: the photo is still a photo."""
     if len(entry.caption or "") > LONGEST_PROMPT:
-        reason = f"it has more than {LONGEST_PROMPT:,} characters, so the captioner is used in its place"
+        reason = f"it has more than {LONGEST_PROMPT:,} characters, so models.captioner will write a new one"
         yield Rejection(f"{entry.photo}, its caption", "other", reason)
         entry = replace(entry, caption=None)
     choices = vocabulary.choices(entry.category)
     if entry.labels and not entry.scheme and (len(choices) != 1 or choices == [OTHER]):
         if choices != [OTHER]:
-            yield Rejection(entry.labels, "labels", "its row has no exact category, so the parser is used in its place")
+            yield Rejection(entry.labels, "labels", _why_mask_is_unused(entry.category, choices))
         entry = replace(entry, labels=None)
     photo = readings[entry.photo, PICTURE]
     if isinstance(photo, str):
@@ -67,6 +73,6 @@ def _screen_product(entry: Entry, readings: Readings, vocabulary: Vocabulary) ->
         yield Rejection(entry.product, "product", problem)
         entry = entry.without_product()
     elif entry.product and not vocabulary.choices(entry.category):
-        reason = f"its category '{entry.category}' is not known; add it to categories.spellings or categories.other"
-        yield Rejection(entry.product, "product", reason)
+        reason = f"its category '{entry.category}' is not known; add it to categories.spellings in bootcomp.toml"
+        yield Rejection(entry.product, "product", f"{reason}, or to categories.other to skip such products")
     yield entry

@@ -31,5 +31,5 @@ class LearntCategories:
         hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
         raise BootCompError(
             f"The {self.model} has not learnt the category '{typed}'.{hint}\n"
-            f"It knows: {', '.join(self.names)}. To give it your text all the same, {self.way_out}."
+            f"It knows: {', '.join(self.names)}. Use one of those or, to give it your text anyway, {self.way_out}."
         )

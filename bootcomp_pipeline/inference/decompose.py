@@ -95,16 +95,16 @@ def _folders(photos: Sequence[Path], out: Path) -> dict[Path, Path]:
 def decompose(photos: Sequence[Path], out: Path, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Each photo's parts, or why it has none. One bad photo does not stop the others."""
     if bool(options.get("mask")) != bool(options.get("category")) or (options.get("mask") and len(photos) > 1):
-        raise BootCompError("--mask and --category go together, and with one photo.")
+        raise BootCompError("--mask and --category must be given together, and with only one photo.")
     if absent := [path for path in (*photos, *filter(None, [options.get("mask")])) if not path.is_file()]:
-        cure = f" For the photos in a folder, give {absent[0]}/*." * absent[0].is_dir()
+        cure = f" To use all the photos in that folder, give {absent[0]}/*." * absent[0].is_dir()
         raise BootCompError(f"{absent[0]} is not a file.{cure}")
     folders, dismantler = _folders(photos, out), Dismantler(_weights(options), options)
     kept = {path: _kept_parts(folder, dismantler, path) for path, folder in folders.items() if folder.exists()}
     if taken := [folders[path] for path, parts in kept.items() if parts is None]:
         raise BootCompError(
-            f"{taken[0]} exists already, and was not made from this photo with these settings ({len(taken)} in all).\n"
-            "Choose another --out."
+            f"{taken[0]} exists already, and was not made from this photo with these settings.\n"
+            f"Choose another --out, or move the folder away (folders affected: {len(taken)})."
         )
     results = dismantler(path for path in folders if path not in kept)
     for path, folder in folders.items():

@@ -56,8 +56,8 @@ def _paths(outfit: NamedOutfit, out: Path, images: int) -> list[Path]:
 def _refuse_to_replace(paths: Sequence[Path], overwrite: bool) -> None:
     if paths and not overwrite:
         raise BootCompError(
-            f"{paths[0]} exists already, and was not made with these inputs and settings ({len(paths)} in all).\n"
-            "Choose another --out, or pass --overwrite."
+            f"{paths[0]} exists already, and was not made with these inputs and settings.\n"
+            f"Choose another --out, or pass --overwrite to replace it (files affected: {len(paths)})."
         )
 
 
@@ -67,13 +67,11 @@ def check_files(outfits: Sequence[NamedOutfit], out: Path, images: int, overwrit
     firsts = {folded(path.name): place for place, path in reversed([*enumerate(targets)])}
     if twice := [path for place, path in enumerate(targets) if firsts[folded(path.name)] != place]:
         raise BootCompError(
-            f"Two pictures would both be {twice[0]}, on a disk that ignores letter case if not on this one. "
+            f"Two pictures would have the same file name, {twice[0]}, if letter case is ignored.\n"
             f"Rename the outfit '{twice[0].stem}'."
         )
     if reserved := [path for path in targets if ntpath.isreserved(f"./{path.name}")]:
-        raise BootCompError(
-            f"Windows cannot have a file called {reserved[0].name}. Rename the outfit '{reserved[0].stem}'."
-        )
+        raise BootCompError(f"Windows forbids the name {reserved[0].name}. Rename the outfit '{reserved[0].stem}'.")
     taken = [path for path in targets if path.exists()]
     _refuse_to_replace([path for path in taken if not _recipe_at(path)], overwrite)
     inputs = dict.fromkeys(path for outfit in outfits for path in outfit.files)
@@ -160,5 +158,5 @@ def write_sheet(outfit: NamedOutfit, out: Path, images: int, overwrite: bool) ->
     ]
     path = out / "sheets" / f"{outfit.name}.png"
     if path.exists() and not (overwrite or is_own_png(path)):
-        raise BootCompError(f"{path} exists already, and is not marked as a sheet. Move it away, or pass --overwrite.")
+        raise BootCompError(f"{path} exists already, and is not a BootComp sheet. Move it away, or pass --overwrite.")
     write_whole(path, sheet_png(contact_sheet([cells])))

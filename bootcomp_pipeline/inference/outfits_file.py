@@ -15,7 +15,7 @@ from bootcomp_pipeline.text_files import read_text
 
 MOST_GARMENTS = 32
 
-_FORMAT = 'Expected {"NAME": {"CATEGORY": "image path", ..., "text": "prompt"}}.'
+_FORMAT = 'The file must look like {"NAME": {"CATEGORY": "image path", ..., "text": "prompt"}}.'
 _LONGEST_NAME = 240  # bytes; file systems allow 255
 
 
@@ -52,9 +52,8 @@ class NamedOutfit:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON would silently keep only the last of two outfits, or of two tops."""
     if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(
-            f"'{repeated[0]}' appears twice. Give outfits their own names, and garments of one category as a list"
-        )
+        cure = "Give each outfit a different name, and put garments of one category in a list"
+        raise ValueError(f"'{repeated[0]}' appears twice. {cure}")
     return dict(pairs)
 
 
@@ -63,7 +62,7 @@ def _file(key: str, typed: object, places: Sequence[Folder]) -> Path:
         raise BootCompError(f"its '{key}' must be an image's path or, for a category, a list of paths")
     found = {path.resolve() for place in places if (path := place.resolve(typed) or place.resolve(typed.strip()))}
     if len(found) != 1:
-        problem = f"could be {' or '.join(map(str, sorted(found)))}" if found else "does not exist"
+        problem = f"could mean {' or '.join(map(str, sorted(found)))}" if found else "does not exist"
         raise BootCompError(f"its '{key}', '{typed}', {problem}")
     return found.pop()
 
@@ -76,9 +75,9 @@ def _outfit(name: str, fields: object, places: Sequence[Folder]) -> NamedOutfit:
         or well_formed(name) != name
         or len(name.encode()) > _LONGEST_NAME
     ):
-        raise BootCompError("its name cannot be a file's name")
+        raise BootCompError("its name is not a valid file name, so rename it")
     if not isinstance(fields, dict):
-        raise BootCompError(f"it is not an object. {_FORMAT.rstrip('.')}")
+        raise BootCompError(f"it is not a JSON object. {_FORMAT.rstrip('.')}")
     garments, texts, conditions = [], {}, {}
     for category, value in fields.items():
         key = category.strip().lower()
@@ -88,9 +87,8 @@ def _outfit(name: str, fields: object, places: Sequence[Folder]) -> NamedOutfit:
             texts[key] = value
         elif key.startswith("@"):
             if key[1:] not in CONDITIONS or key[1:] in conditions:
-                raise BootCompError(
-                    f"'{category}' is not one of @negative_prompt, @{', @'.join(CONDITIONS)}, given once"
-                )
+                known = ", @".join(("negative_prompt", *CONDITIONS))
+                raise BootCompError(f"'{category}' is unknown or repeated. The options are @{known}")
             conditions[key[1:]] = _file(category, value, places)
         else:
             garments += [
@@ -108,7 +106,7 @@ def read_outfits(path: Path) -> list[NamedOutfit]:
     except (ValueError, RecursionError) as error:
         raise BootCompError(f"Cannot read {path}: {error}.\n{_FORMAT}") from None
     if not isinstance(outfits, dict) or not outfits:
-        raise BootCompError(f"{path} holds no outfits.\n{_FORMAT}")
+        raise BootCompError(f"{path} contains no outfits.\n{_FORMAT}")
     places, named = [Folder(path.resolve().parent), Folder(Path.cwd())], []
     for name, fields in outfits.items():
         try:

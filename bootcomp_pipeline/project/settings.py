@@ -25,28 +25,28 @@ class Models(Section):
     base: str
     """The text-to-image model that the decomposer and the encoder start from."""
     generator: str = ""
-    """The frozen generator. Empty: the base."""
+    """The frozen text-to-image model that draws people. If empty, the base model is used."""
     vae: str = ""
-    """Empty: the base's own."""
+    """If empty, the base model's own VAE is used."""
     decomposer: str = ""
-    """A checkpoint whose decomp/ is used as it is. Empty: train one on the pairs."""
+    """A checkpoint whose decomposer (decomp/) is used without training. If empty, one is trained on your pairs."""
     encoder: str = ""
-    """A checkpoint whose comp/ the encoder starts from. Empty: start from the base."""
+    """A checkpoint whose encoder (comp/) is fine-tuned. If empty, training starts from the base model."""
     parser: str
-    """Finds the garments in photos that have no label map, and in generated people. Empty: only masks."""
+    """Segments the garments in photos and in generated people. If empty, only masks and label maps are used."""
     classifier: str
-    """A CLIP-like model, for products that have no category or a coarse one."""
+    """A CLIP-like model that classifies products whose category is missing or broad, such as "bottoms"."""
     captioner: str
-    """A vision-language model, for kept photos that have no caption."""
+    """A vision-language model that writes a caption for each kept photo that has none."""
     embedder: str
-    """Gives the embedding that is stored with each garment."""
+    """Computes the embedding that is stored with each garment, which `bootcomp search` uses."""
     lpips: str = "timm/vgg16.tv_in1k"
-    """Torchvision's VGG-16 or AlexNet, for MP-LPIPS and for the "lpips" scorer."""
+    """Torchvision's VGG-16 or AlexNet, used by the MP-LPIPS metric and by the "lpips" scorer."""
 
 
 class Scorer(Section):
     model: str
-    """Either "dreamsim", "lpips" or any transformers vision model, such as CLIP. Each needs its own tau."""
+    """The filter's model: "dreamsim", "lpips" or a transformers vision model such as CLIP. Each needs its own tau."""
     dreamsim_variant: Variant = "ensemble"
     dreamsim_folder: str = DEFAULT_FOLDER
     """Where the dreamsim package keeps its download."""
@@ -58,15 +58,15 @@ class Scorer(Section):
 
 class Corpus(Section):
     shards: int = Field(ge=1, le=4096)
-    """Partitions of the row-wise assets; aim at some thousands of photos each. Changing it recomputes nothing."""
+    """How many groups the photos are processed in. Aim at a few thousand in each. A change recomputes nothing."""
     test_share: float = Field(default=0.1, gt=0, lt=1)
-    """The share of a source without splits that is held out."""
+    """The share of photos that go to the test split, among those whose source gives no split."""
     least_area: float = Field(default=0.0005, ge=0, lt=1)
-    """Islands of a label that cover less than this share of the photo are dropped as specks."""
+    """Specks in a label map are dropped if they cover less than this share of the photo."""
     fit: Fit = "pad"
-    """How pictures get the working proportions: pad with white, stretch, or auto, which stretches by up to 15%."""
+    """For other aspect ratios: "pad" with white, "stretch", or "auto", which stretches up to 15% and else pads."""
     rejected_share_warning: float = Field(default=0.05, ge=0, le=1)
-    """The asset check warns when more than this share of a source is rejected."""
+    """Dagster shows a warning if more than this share of a source's pictures are rejected."""
     caption_instruction: str = "Describe the person and their clothes in one sentence."
 
 
@@ -94,13 +94,13 @@ _VOCABULARIES: dict[str, dict[str, Any]] = {
 
 class Categories(Section):
     extends: Literal["fashion-1", "none"] = "fashion-1"
-    """The built-in vocabulary that the entries below add to. To have only those, or to delete some, set "none"."""
+    """The built-in vocabulary that is added to the entries below. To delete built-in entries, first set "none"."""
     spellings: dict[str, list[str]] = {}
-    """The categories, each with its other names in catalogues and among parsers' labels."""
+    """Each category, with the synonyms that catalogues and parsers' labels may use for it."""
     coarse: dict[str, list[str]] = {}
-    """Words that leave a choice, which the classifier makes. "other" is none of the categories."""
+    """Broad words, each with the categories that the classifier chooses among. "other" means none of them."""
     other: list[str] = []
-    """Products that are none of the categories."""
+    """Kinds of product that belong to no category, and are skipped."""
 
     @model_validator(mode="after")
     def _add_to_the_built_in(self) -> Self:
@@ -116,7 +116,7 @@ class Categories(Section):
             for name in built_in["spellings"] | self.spellings
         }
         if not spellings:
-            raise ValueError('spellings must name a category when extends is "none"')
+            raise ValueError('spellings must list at least one category when extends is "none"')
         vars(self).update(
             spellings=spellings, coarse=built_in["coarse"] | self.coarse, other=joined(built_in["other"], self.other)
         )
@@ -125,7 +125,7 @@ class Categories(Section):
 
 class World(Section):
     photos: PositiveInt
-    """Training photos."""
+    """How many training photos are drawn."""
     test_photos: PositiveInt
     paired_share: float = Field(gt=0, le=1)
     """The share of the photos that come with one product photo."""
@@ -133,7 +133,7 @@ class World(Section):
 
 class Decomposition(Section):
     second_chances: int = Field(default=0, ge=0, le=20)
-    """How many more times a garment that fails the filter is drawn, each with a new seed."""
+    """How many times to retry a garment that fails the filter, by generating it again with a new seed."""
     sampling: DecomposerSampling
     training: Training
 
@@ -145,57 +145,57 @@ class Composition(Section):
 
 class Evaluation(Section):
     outfits: PositiveInt
-    """The most outfits to generate."""
+    """The maximum number of test outfits to generate people for."""
     real_photos: PositiveInt = 30_000
-    """The most test photos to compare them with, for FID and KID."""
+    """The maximum number of test photos that FID and KID compare the generated people with."""
     slots: dict[str, list[str]] = {UPPER: [UPPER], "lower garment": [PANTS, SKIRT], SHOES: [SHOES]}
-    """An outfit has one garment for each of these, which its prompt names."""
+    """A test outfit has one garment for each slot, from the categories listed. Its prompt names the slots."""
     dino_model: str
     fid_model: str
     """Either "inception", as in the standard FID, or any transformers vision model."""
     dift_model: str = ""
-    """A Stable Diffusion base whose features match the points of MP-LPIPS. Empty: dino_model's patches."""
+    """A Stable Diffusion model whose features MP-LPIPS uses to match points. If empty, dino_model is used."""
     feature_size: NonNegativeInt = 0
-    """The side that pictures are resized to for those transformers models. 0: the model's own."""
+    """The size in pixels that pictures are resized to for dino_model and fid_model. 0 uses the model's own size."""
 
 
 class Compute(Section):
     devices: NonNegativeInt = 0
-    """Worker processes, one for each GPU. 0: every visible GPU, or one process on the CPU."""
+    """How many worker processes to run, one for each GPU. 0 uses every visible GPU, or one process on the CPU."""
     batch_size: NonNegativeInt = 0
-    """Pictures on one device at a time, outside training. 0: what fills the device. It halves if memory runs out."""
+    """The batch size on each device, except in training. 0 chooses automatically. It is halved if memory runs out."""
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
-    """For sampling. auto is float16 on a GPU and float32 on a CPU."""
+    """The precision for generating pictures. "auto" is float16 on a GPU and float32 on a CPU."""
     compile: bool | Literal["auto"] = "auto"
-    """auto compiles the UNets for a job of more than about ten minutes on a GPU."""
+    """Whether to compile the UNets. "auto" does so for a GPU job of more than about ten minutes."""
     commit_seconds: NonNegativeInt = 60
-    """How often finished rows are stored, which is the most work that a kill can lose."""
+    """How often finished rows are saved. An interrupted run loses at most this much work."""
     patience_seconds: PositiveInt = 120
-    """On a cluster, how long every worker may be idle or silent before unfinished shards count as lost."""
+    """On a cluster, unfinished shards count as lost once all workers have been idle or silent for this long."""
     offload: bool | Literal["auto"] = "auto"
-    """When generating, keep the encoders off the GPU while they are idle. auto does so under 20 GB."""
+    """Whether to move idle encoders off the GPU while generating. "auto" does so on a card with under 20 GB."""
 
 
 class Automation(Section):
     retrain: bool = False
-    """Under the daemon, also retrain stale models and redo what new settings invalidate. This can cost days of GPU."""
+    """Whether Dagster's daemon may retrain models and redo stages after settings change. That can take GPU days."""
     scan_seconds: PositiveInt = 300
-    """How often the daemon looks for added, changed and removed photos."""
+    """How often Dagster's daemon scans the sources for added, changed and removed photos."""
     report_port: int = Field(default=3001, ge=1, le=65535)
-    """Where `bootcomp ui` serves the reports that the UI links to, on loopback."""
+    """The port on which `bootcomp ui` serves the reports. It is reachable from this machine only."""
 
 
 class Settings(Section):
     preset: Preset
-    """Supplies whatever this file leaves out."""
+    """The preset supplies any setting that this file leaves out."""
     tau: float = Field(gt=0, le=1)
-    """A photo is kept when every one of its garments has a distance below this. 1 keeps them all."""
+    """The filter's threshold. A photo is kept if all its garments have a distance below it. 1 keeps every photo."""
     seed: int = 0
-    """For the noise of product views, and the choice of outfits to evaluate."""
+    """Seeds the noise of the generated product views, and the choice of test outfits."""
     sources: list[str] = []
-    """Folders and catalogues; `bootcomp add` adds one. With none, the smoke and demo presets draw a world."""
+    """Folders and catalogues of photos; see `bootcomp add`. If empty, the smoke and demo presets use drawn photos."""
     models: Models
-    """Each is a hub name (owner/name, or owner/name@revision) or a folder."""
+    """Each model is a folder, or a Hugging Face hub name (owner/name or owner/name@revision)."""
     scorer: Scorer
     corpus: Corpus
     world: World | None = None
@@ -203,7 +203,7 @@ class Settings(Section):
     composition: Composition
     evaluation: Evaluation
     extras: Extras = Extras()
-    """For `bootcomp generate` and the studio."""
+    """The models for try-on, pose, face and style, which `bootcomp generate` and the studio use."""
     compute: Compute = Compute()
     automation: Automation = Automation()
     categories: Categories = Categories()

@@ -1,4 +1,4 @@
-"""Reads and writes `bootcomp.toml`, over the presets."""
+"""Reads and writes `bootcomp.toml`, over the presets. An edit leaves the rest of the file as its owner wrote it."""
 
 import json
 import tomllib
@@ -30,7 +30,7 @@ def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]
 
 def _preset(name: object) -> dict[str, Any]:
     if name not in get_args(Preset):
-        said = "It names no preset" if name is None else f"There is no preset '{name}'"
+        said = "No preset is set" if name is None else f"There is no preset '{name}'"
         raise BootCompError(f"{said}. Set preset to one of: {', '.join(get_args(Preset))}.")
     values = tomllib.loads((_PRESETS / f"{name}.toml").read_text(encoding="utf-8"))
     return _merged(_preset(values.pop("extends")), values) if "extends" in values else values
@@ -74,7 +74,7 @@ def with_assignments(values: Mapping[str, Any], assignments: Sequence[str]) -> d
         if well_formed(assignment) != assignment:
             raise BootCompError(f"The value of {name} is not valid UTF-8 text.")
         if not equals:
-            raise BootCompError(f"'{assignment}' is not of the form NAME=VALUE, such as corpus.shards=8.")
+            raise BootCompError(f"'{assignment}' has no value. Write NAME=VALUE, such as corpus.shards=8.")
         try:
             change = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
@@ -103,7 +103,6 @@ def _format_1_meanings(values: Mapping[str, Any], has_format_1_store: bool) -> d
 
 
 def spell_out_format_1(path: Path) -> None:
-    """The rest of the file stays as its owner wrote it."""
     document = tomlkit.parse(read_text(path))
     if changes := _format_1_meanings(document.unwrap(), True):
         for section, values in changes.items():
@@ -141,7 +140,6 @@ def write_settings(path: Path, settings: Settings) -> None:
 
 
 def put_source(path: Path, source: str, in_place_of: str | None) -> None:
-    """The rest of the file stays as its owner wrote it."""
     document = tomlkit.parse(read_text(path))
     sources = document.setdefault("sources", [])
     if in_place_of is None:

@@ -28,13 +28,13 @@ def rows_if_catalogue(folder: Folder, name: str, pictures: Container[str]) -> li
         rows = read_rows(path)
         if any(folder.resolve(row.cells["person"]) for row in rows if "person" in row.cells):
             return rows
-        cause = f"{path} has a 'person' column, but no path in it leads from that file to a photo."
+        cause = f"{path} has a 'person' column, but none of its paths, taken relative to that file, exists."
     except BootCompError as error:
         cause = str(error)
     if named := sorted(each for each in pictures_named_in(path) if folded(each) in pictures):
         raise BootCompError(
-            f"{cause}\nIt names pictures of the source, such as {named[0]}, so it is taken for a catalogue. "
-            "Correct it or, if it is none, move it out of the source."
+            f"{cause}\nIt mentions pictures in the source, such as {named[0]}, so it is treated as a catalogue. "
+            "Fix it, or move it out of the source if it is not a catalogue."
         )
     return None
 

@@ -16,6 +16,7 @@ from bootcomp_pipeline.sources.table_files import WORKBOOKS, json_records, pictu
 from bootcomp_pipeline.text_files import read_text
 
 COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
+_EXPECTED = f"Name the column of photos 'person'. The optional columns are: {', '.join(COLUMNS[1:])}."
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
@@ -36,7 +37,7 @@ def _check_headings(path: Path, headings: Iterable[object]) -> None:
     names = [_heading(heading) for heading in headings]
     if "person" not in names:
         shown = ", ".join(name[:30] for name in names[:8]) or "none"
-        raise BootCompError(f"{path} has no 'person' column. Its columns are: {shown}. Known: {', '.join(COLUMNS)}.")
+        raise BootCompError(f"{path} has no 'person' column. Its columns are: {shown}. {_EXPECTED}")
     for column in COLUMNS:
         if names.count(column) > 1:
             raise BootCompError(f"{path} has two '{column}' columns. Remove or rename one.")
@@ -44,7 +45,9 @@ def _check_headings(path: Path, headings: Iterable[object]) -> None:
         near = [name for name in names if name not in COLUMNS]
         slips = get_close_matches(column, near, n=1, cutoff=0.85) or [n for n in near if n == f"{column[:-1]}ies"]
         if slips and column not in names:
-            raise BootCompError(f"{path} has a column '{slips[0]}'. Rename it '{column}', or something less like that.")
+            raise BootCompError(
+                f"{path} has a column '{slips[0]}'. Rename it '{column}', or remove it if it is not that."
+            )
 
 
 def _row(place: str, pairs: Iterable[tuple[object, object]], problem: str | None = None) -> Row:
@@ -82,9 +85,7 @@ def _csv(path: Path) -> Iterator[Row]:
             if any(cell.strip() for cell in cells[len(header) :]):
                 problem = f"it has more cells than the header; put text that holds '{separator}' in quotes"
             elif any(_has_swallowed_rows(cell) for cell in cells if "\n" in cell):
-                raise BootCompError(
-                    f"{path} has a quote that is not closed, before line {start + 2 + reader.line_num}."
-                )
+                raise BootCompError(f"{path} has an unclosed quote before line {start + 2 + reader.line_num}.")
             yield _row(f"line {start + 1 + reader.line_num}", zip(header, cells, strict=False), problem)
 
 

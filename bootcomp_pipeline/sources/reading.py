@@ -30,8 +30,8 @@ _CORPORA = (viton_hd, dresscode, deepfashion_inshop)
 _LOOSER_LAYOUTS = (deepfashion_multimodal, laion, object_views)  # a catalogue beside their folders says more
 PLAIN = "a folder of photos"
 _ACCEPTED = (
-    "Accepted: VITON-HD, DressCode, DeepFashion (In-shop, MultiModal), LAION-Fashion tar shards, folders of photos, "
-    "masked views of objects, and catalogues (CSV, Excel, Parquet, JSON) with a 'person' column."
+    "A source can be a folder of photos, a catalogue (CSV, Excel, Parquet or JSON) with a 'person' column, VITON-HD, "
+    "DressCode, DeepFashion (In-shop or MultiModal), LAION-Fashion's tar files, or masked views of objects."
 )
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # thumbnails and rubbish, as are hidden folders
 
@@ -136,9 +136,7 @@ def read_source(path: Path, *, is_alone: bool = True, project: Path | None = Non
             if folder.error:
                 listing.rejections.append(Rejection(location_of(folder.path), "photo", folder.error))
     elif not path.exists():
-        raise BootCompError(
-            f"The source {path} does not exist. Mount its disk or correct the path; nothing was changed."
-        )
+        raise BootCompError(f"The source {path} does not exist, so nothing was changed. Mount it, or fix the path.")
     elif path.suffix.lower() in table_files.SUFFIXES:
         listing.files.add(location_of(path))
         items = [*reader.catalogue(path, catalogue_files.read_rows(path), Folder(path.parent))]
@@ -162,7 +160,7 @@ def read_source(path: Path, *, is_alone: bool = True, project: Path | None = Non
 def _what_was_found(listing: Listing) -> str:
     if listing.rejections:
         first = listing.rejections[0]
-        return f"All were rejected, such as {first.location}: {first.reason}."
+        return f"All were rejected. The first is {first.location}: {first.reason}."
     kinds = Counter(Path(location).suffix.lower() or "no suffix" for location in listing.files)
     found = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(5))
-    return f"It holds these files: {found}." if kinds else "It is empty; is its disk mounted?"
+    return f"It holds these files: {found}." if kinds else "It is empty, so check that its disk is mounted."

@@ -72,7 +72,7 @@ def test_a_catalogue_is_read_whatever_its_format_and_place(shop, splits, name, c
         ("list.csv", table().replace("person", "persons"), "no 'person' column. Its columns are: persons"),
         ("list.csv", table().replace("person", "photo"), "no 'person' column. Its columns are: photo"),
         ("list.xlsx", workbook({"A": [("model", "split"), ("b.png", "test")]}), "no 'person' column"),
-        ("lists/all.csv", table(), "no path in it leads"),
+        ("lists/all.csv", table(), "none of its paths, taken relative to that file, exists"),
         ("feed.jsonl", '{"image": "https://shop.example/B.PNG?v=2"}', "no 'person' column"),
         ("feed.parquet", parquet({"images": [["b.png"]]}), "no 'person' column"),
         ("held.txt", "b.png test\n", "no 'person' column"),
@@ -82,7 +82,7 @@ def test_a_catalogue_is_read_whatever_its_format_and_place(shop, splits, name, c
 )
 def test_a_table_that_names_the_pictures_and_cannot_be_read_stops_and_says_why(shop, splits, name, content, cause):
     put(shop / name, content)
-    with pytest.raises(BootCompError, match=f"(?s){cause}.*taken for a catalogue"):
+    with pytest.raises(BootCompError, match=f"(?s){cause}.*treated as a catalogue"):
         splits(shop)
 
 

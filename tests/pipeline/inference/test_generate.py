@@ -84,9 +84,9 @@ def test_an_outfits_file_may_have_lists_and_windows_paths_and_keeps_categories_a
     [
         ('{"a": {"top": "gone.png"}}', "'gone.png', does not exist"),
         ('{"a": {"top": "top.png", "top": "top.png"}}', "'top' appears twice"),
-        ('{"../a": {"top": "top.png"}}', "cannot be a file's name"),
+        ('{"../a": {"top": "top.png"}}', "not a valid file name"),
         ('{"a": {"text": "nothing on"}}', "0 garments"),
-        ('{"top": "top.png"}', "not an object"),
+        ('{"top": "top.png"}', "not a JSON object"),
         ('{"a": {"top": "top.png",}}', "line 1 column"),
         ("[]", "no outfits"),
     ],

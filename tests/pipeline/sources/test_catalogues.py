@@ -86,7 +86,7 @@ def test_a_catalogue_as_users_save_it_gives_the_clean_ones_result(shop, name):
         (CLEAN.replace("person", "photo"), "no 'person' column. Its columns are: photo, garment"),
         (CLEAN.replace("garment", "garments"), "'garments'. Rename it 'garment'"),
         (CLEAN.replace("price", "Split"), "two 'split' columns"),
-        (CLEAN.replace('smiling"', "smiling"), "quote that is not closed"),
+        (CLEAN.replace('smiling"', "smiling"), "unclosed quote"),
         (CLEAN.encode() + b"\x81", "not UTF-8, UTF-16 or Windows-1252"),
         ("", "no 'person' column"),
         ("person\nnobody.jpg\n", "no usable photos.*line 2.*'nobody.jpg' does not exist"),
@@ -148,13 +148,16 @@ def test_the_vocabulary_is_a_setting():
     assert [vocabulary.choices(word) for word in ("blousons", "bottoms", "top")] == [["jacket"], ["pants"], []]
 
 
-def test_a_mask_with_no_exact_category_is_rejected_without_its_photo(tmp_path, shop):
+@pytest.mark.parametrize(
+    ("category", "pairs", "reason"),
+    [("", 1, "has no category"), ("bottoms", 1, "could mean skirt or pants"), ("cape", 0, "'cape' is not known")],
+)
+def test_a_mask_with_no_exact_category_is_rejected_without_its_photo(tmp_path, shop, category, pairs, reason):
     put(shop / "mask.png", Image.new("L", (96, 128), 255))
-    corpus = Corpus(
-        tmp_path / "project", put(shop / "list.csv", "person,garment,mask\nPeople/a.jpg,Shop/top.jpg,mask.png")
-    )
-    assert (corpus.photos["a"]["labels"], len(corpus.pairs)) == ([], 1)
-    assert "no exact category" in corpus.rejected["mask.png"]
+    table = f"person,garment,mask,category\nPeople/a.jpg,Shop/top.jpg,mask.png,{category}"
+    corpus = Corpus(tmp_path / "project", put(shop / "list.csv", table))
+    assert (corpus.photos["a"]["labels"], len(corpus.pairs)) == ([], pairs)
+    assert reason in corpus.rejected["mask.png"]
 
 
 @given(

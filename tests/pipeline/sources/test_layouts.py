@@ -262,7 +262,7 @@ def test_a_link_that_points_at_itself_costs_no_other_file(root, source, name):
 def test_an_unknown_layout_is_told_what_was_found_and_what_is_accepted(source):
     for name in ("a.mp4", "b.mp4", "c.psd"):
         put(source / name, "?")
-    with pytest.raises(BootCompError, match=r"(?s)2 \.mp4, 1 \.psd.*Accepted: VITON-HD.*catalogues"):
+    with pytest.raises(BootCompError, match=r"(?s)2 \.mp4, 1 \.psd.*A source can be.*a catalogue.*VITON-HD"):
         read_source(source)
 
 
