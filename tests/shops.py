@@ -137,40 +137,36 @@ class Shop:
         worst = worst.group_by("photo").max()["distance"].sort()
         return repr((worst[photos - 1] + worst[photos]) / 2)
 
+    def tick(self, *sensors):
+        """Returns the runs that these sensors ask for."""
+        definitions, requests = definitions_for(self.project, *sensors_for(self.project)), []
+        with dg.DagsterInstance.from_config(str(self.project.dagster_home)) as instance:
+            for name in sensors:
+                options = {"definitions": definitions, "resources": definitions.resources}
+                with dg.build_sensor_context(
+                    cursor=self.cursors.get(name), instance_ref=instance.get_ref(), **options
+                ) as context:
+                    tick = definitions.resolve_sensor_def(name).evaluate_tick(context)
+                self.cursors[name], self.skip_message = tick.cursor, tick.skip_message
+                for event in tick.asset_events:
+                    instance.report_runless_asset_event(event)
+                requests += tick.run_requests
+        return requests
+
     def daemon(self):
         """Ticks both sensors and runs their requests, until they rest. Returns the steps, marked if they failed."""
-        definitions, steps, quiet = definitions_for(self.project, *sensors_for(self.project)), [], 0
-        job = definitions.resolve_implicit_global_asset_job_def()
+        job, steps, quiet = definitions_for(self.project).resolve_implicit_global_asset_job_def(), [], 0
         with dg.DagsterInstance.from_config(str(self.project.dagster_home)) as instance:
             while (quiet := quiet + 1) <= 2:
-                for name in ("watch_sources", "refresh"):
-                    context = dg.build_sensor_context(
-                        cursor=self.cursors.get(name),
-                        instance_ref=instance.get_ref(),
-                        definitions=definitions,
-                        resources=definitions.resources,
+                for request in self.tick("watch_sources", "refresh"):
+                    options = {"asset_selection": request.asset_selection, "tags": request.tags}
+                    result = job.execute_in_process(QUIET, instance, tau := request.partition_key, False, **options)
+                    steps.append(
+                        request.asset_selection[0].path[0] + f" [{tau}]" * bool(tau) + " failed" * (not result.success)
                     )
-                    with context:
-                        tick = definitions.resolve_sensor_def(name).evaluate_tick(context)
-                    self.cursors[name], self.skip_message = tick.cursor, tick.skip_message
-                    for event in tick.asset_events:
-                        instance.report_runless_asset_event(event)
-                    for request in tick.run_requests:
-                        result = job.execute_in_process(
-                            QUIET,
-                            instance,
-                            request.partition_key,
-                            False,
-                            asset_selection=request.asset_selection,
-                            tags=request.tags,
-                        )
-                        label = request.asset_selection[0].path[0] + f" [{request.partition_key}]" * bool(
-                            request.partition_key
-                        )
-                        steps.append(label if result.success else f"{label} failed")
-                        self.last_failure, quiet = (
-                            result.get_step_failure_events() or getattr(self, "last_failure", None),
-                            0,
-                        )
-                        assert len(steps) < 40
+                    self.last_failure, quiet = (
+                        result.get_step_failure_events() or getattr(self, "last_failure", None),
+                        0,
+                    )
+                    assert len(steps) < 40
         return steps

@@ -153,6 +153,10 @@ class RowAsset(Stage, Asset):
     def has_output(self) -> bool:
         return self.store.open(self.table) is not None
 
+    @property
+    def code_version(self) -> str:
+        return key_of(self.version, super().code_version)
+
     def with_recipe(self, inputs: pl.DataFrame) -> pl.DataFrame:
         """For `list_inputs`, when all inputs have one recipe."""
         return inputs.with_columns(recipe=pl.lit(self.recipe(**self.ingredients())))

@@ -70,24 +70,77 @@ def runs_after(instance, action, at_least):
     return [(key.path[0], run.tags.get("dagster/partition")) for run in runs for key in sorted(run.asset_selection)]
 
 
-def test_a_tau_added_in_the_ui_runs_its_own_four_assets(shop, address, instance, page):
+def launch_partition(page, address, text):
+    """As a user does, who takes longer between the two clicks than the sensors do between ticks."""
+    page.goto(f"{address}/assets/filtered_multi_garment_set")
+    page.get_by_role("button", name=re.compile("Materialize")).first.click(timeout=60_000)
+    page.get_by_text("Add a partition").click()
+    page.get_by_placeholder("name").fill(text)
+    page.get_by_role("button", name="Save").click()
+    page.wait_for_timeout(8000)
+    page.get_by_role("button", name=re.compile("Launch")).click()
+
+
+def failure_shown(page, address, instance, partition):
+    wait_for(
+        lambda: (runs := instance.get_runs(dg.RunsFilter(tags={"dagster/partition": partition}))) and runs[0].is_failure
+    )
+    page.goto(f"{address}/runs/{instance.get_runs(dg.RunsFilter(tags={'dagster/partition': partition}))[0].run_id}")
+    return page.locator("body")
+
+
+def stale_assets(address):
+    nodes = asset_nodes(address, "staleStatus staleStatusByPartition")
+    return {name for name, node in nodes.items() if "STALE" in (node["staleStatus"], *node["staleStatusByPartition"])}
+
+
+def assert_unsynced(page, address, *assets):
+    """The API reports exactly these, and the page of each unpartitioned model or set says the same."""
+    wait_for(lambda: stale_assets(address) == {*assets}, 120)
+    for name in ("decomposition_model", "eval_set", "composition_encoder"):
+        page.goto(f"{address}/assets/{name}")
+        expect(page.get_by_text("Latest materialization").first).to_be_visible(timeout=60_000)
+        page.wait_for_timeout(2000)
+        expect(page.get_by_text("Unsynced").first).to_be_visible(visible=name in assets, timeout=30_000)
+
+
+def test_a_tau_typed_in_another_spelling_runs_as_that_tau(shop, address, instance, page):
     tau = f"{float(shop.tau_keeping(3)):.5f}".rstrip("0")
-
-    def add_tau():
-        page.goto(f"{address}/assets/filtered_multi_garment_set")
-        page.get_by_role("button", name=re.compile("Materialize")).first.click(timeout=60_000)
-        page.get_by_text("Add a partition").click()
-        page.get_by_placeholder("name").fill(f"{tau}0")
-        page.get_by_role("button", name="Save").click()
-
-    assets = ["filtered_multi_garment_set", "captions", "trained_encoder", "eval_report"]
-    assert runs_after(instance, add_tau, 4) == [(asset, tau) for asset in assets]
-    assert sorted(instance.get_dynamic_partitions("tau")) == [tau, "1"]
-    assert {node["staleStatus"] for node in asset_nodes(address, "staleStatus").values()} == {"FRESH"}
-    link = instance.get_latest_materialization_event(dg.AssetKey("eval_report")).asset_materialization.metadata[
-        "report"
+    steps = runs_after(instance, lambda: launch_partition(page, address, f"{tau}0"), 4)
+    assert sorted(steps) == [
+        ("eval_report", tau),
+        ("filtered_multi_garment_set", tau),
+        ("filtered_multi_garment_set", f"{tau}0"),
+        ("trained_encoder", tau),
     ]
-    assert f"tau {tau}" in urlopen(link.value).read().decode()
+    assert sorted(instance.get_dynamic_partitions("tau")) == [tau, "1"]
+    assert_unsynced(page, address)
+    report = instance.get_latest_materialization_event(dg.AssetKey("eval_report")).asset_materialization
+    assert f"tau {tau}" in urlopen(report.metadata["report"].value).read().decode()
+    bootcomp(shop.root, "taus", "--remove", tau)
+
+
+def test_a_partition_that_is_no_tau_says_what_one_is(address, instance, page):
+    launch_partition(page, address, "abc")
+    expect(failure_shown(page, address, instance, "abc")).to_contain_text(
+        "Tau must be a number above 0", timeout=60_000
+    )
+    wait_for(lambda: instance.get_dynamic_partitions("tau") == ["1"])
+
+
+def test_edited_settings_show_their_stale_models_and_a_tau_that_keeps_nothing_says_how_to_go(
+    shop, address, instance, page
+):
+    shop.set("composition.training.steps=3")
+    assert_unsynced(page, address, "trained_encoder", "composition_encoder", "eval_report")
+    shop.set("composition.training.steps=2", "tau=0.001")
+    expect(failure_shown(page, address, instance, "0.001")).to_contain_text(
+        "bootcomp taus --remove 0.001", timeout=60_000
+    )
+    assert_unsynced(page, address, "composition_encoder")
+    shop.set("tau=1.0")
+    bootcomp(shop.root, "taus", "--remove", "0.001")
+    assert_unsynced(page, address)
 
 
 def test_a_backfill_from_the_ui_is_one_run_and_an_unchanged_one_sets_nothing_off(address, instance, page):
@@ -108,10 +161,22 @@ def test_a_backfill_from_the_ui_is_one_run_and_an_unchanged_one_sets_nothing_off
         page.screenshot(path=screenshot)
 
 
-def test_new_photos_refresh_their_rows_and_the_filter_once_and_train_nothing(shop, instance):
-    bootcomp(shop.root, "taus", "--remove", min(instance.get_dynamic_partitions("tau")))
+def set_shards(shop, address, count):
+    shop.set(f"corpus.shards={count}")
+    wait_for(lambda: len(asset_nodes(address, "partitionKeys")["parsed_segments"]["partitionKeys"]) == count)
+    wait_for(
+        lambda: (
+            {*asset_nodes(address, "staleStatusByPartition")["parsed_segments"]["staleStatusByPartition"]} == {"FRESH"}
+        )
+    )
+
+
+def test_with_more_shards_new_photos_refresh_their_rows_once_and_train_nothing(shop, address, instance, page):
+    set_shards(shop, address, 5)
     steps = runs_after(instance, lambda: [shop.add(name) for name in "abcdef"], 6)
     rows = ["human_photos", "parsed_segments", "decomposed_garments", "dreamsim_scores"]
     assert steps == [*((asset, None) for asset in rows), ("filtered_multi_garment_set", "1"), ("captions", "1")]
     assert len(shop.library.filtered()) == 12
-    assert [shop.status(name).state for name in ("decomposition_model", "trained_encoder")] == ["up to date", "stale"]
+    assert_unsynced(page, address, "trained_encoder", "composition_encoder", "eval_report")
+    set_shards(shop, address, 2)
+    assert stale_assets(address) == {"trained_encoder", "composition_encoder", "eval_report"}

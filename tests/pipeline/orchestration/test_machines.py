@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -49,6 +49,24 @@ def busy_worker(cluster, run):
     raise AssertionError("the run ended before any worker began")
 
 
+def job_after(run, earlier):
+    """The next process that hands shards to the cluster."""
+    while run.poll() is None:
+        for process in {*psutil.Process(run.pid).children()} - {*earlier}:
+            with suppress(psutil.Error):
+                if "bootcomp_pipeline.orchestration.cluster.job" in process.cmdline():
+                    return process
+        time.sleep(0.1)
+    raise AssertionError("the lost shard was not handed out again")
+
+
+@contextmanager
+def suspended(process):
+    process.suspend()
+    yield
+    process.resume()
+
+
 def test_two_celery_workers_of_which_one_is_killed_give_the_single_machine_result(shop, cluster, tmp_path):
     shop.set("compute.patience_seconds=8")
     for name in ("new", "newer", "newest"):
@@ -60,6 +78,8 @@ def test_two_celery_workers_of_which_one_is_killed_give_the_single_machine_resul
         assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"] * 2
         for process in busy_worker(cluster, run):
             process.kill()
+        with suspended(job_after(run, psutil.Process(run.pid).children())):
+            time.sleep(11)  # a busy machine may take longer than the patience to hand the shard out again
         counts = json.loads(run.communicate(timeout=600)[0])
     assert computed(counts) == alone.run()
     assert contents(shop.root) == contents(alone.root)

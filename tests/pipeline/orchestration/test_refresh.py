@@ -13,6 +13,7 @@ from bootcomp_pipeline.assets.single_pair_corpus import PRODUCTS
 from bootcomp_pipeline.lineage.stage import shard_of
 from bootcomp_pipeline.lineage.task import WorkerCrashed
 from bootcomp_pipeline.orchestration import launching
+from bootcomp_pipeline.orchestration.instance import open_instance
 from tests.commands import report_of
 from tests.pictures import put
 from tests.shops import Shop
@@ -79,7 +80,7 @@ def test_a_new_tau_runs_through_by_itself_and_nothing_upstream_does(shop):
     tau = shop.tau_keeping(3)
     for text in (f"{tau}00", "0,4", "../x"):
         shop.add_tau(text)
-    assert shop.daemon() == at(tau, *FILTER, "captions", "trained_encoder", "eval_report")
+    assert shop.daemon() == at(tau, *FILTER, "trained_encoder", "eval_report")  # its photos have their captions
     assert [job for job, _ in shop.launched] == ["training", "evaluation"]
     assert [line.split()[0] for line in shop.command("taus").splitlines()[1:-1]] == [tau, "1"]
 
@@ -201,3 +202,11 @@ def test_outfits_of_one_garment_are_pointed_out_before_training_and_in_the_repor
     report, page = report_of(shop.root)
     assert warning in report["warnings"][0]
     assert warning in page.read_text()
+
+
+def test_a_run_with_nothing_to_do_starts_no_dagster_run_but_restores_a_lost_link(shop):
+    with open_instance(shop.project) as instance:
+        before = instance.get_runs_count()
+        assert (shop.run(), instance.get_runs_count()) == ({}, before)
+    (link := shop.project.checkpoint / "comp").unlink()
+    assert (shop.run(), link.exists()) == ({}, True)

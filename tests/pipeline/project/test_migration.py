@@ -8,9 +8,11 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.kills import contents
+from bootcomp_pipeline.assets.catalog import ASSETS
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings import Categories
 from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.store import Store, frame
 from tests.pictures import person, put
 from tests.shops import Shop, workers_in_process
 
@@ -91,3 +93,20 @@ def test_a_file_of_format_1_keeps_its_vocabulary_and_its_padding(tmp_path, has_r
         assert project.store.heads() == []  # which migrates it
     assert json.loads((tmp_path / "data/format.json").read_text()) == {"format": 2}
     assert "# ours" in file.read_text()
+
+
+def test_format_1s_heads_are_sorted_into_their_own_tables(tmp_path):
+    old = stored("format-1", tmp_path)
+    before = dict(Store(old.root / "data").read(tables.HEADS).rows())
+    rates = {key.removeprefix("rate/"): value for key, value in before.items() if key.startswith("rate/")}
+    assert dict(old.project.store.read(tables.RATES).rows()) == rates != {}
+    assert {name for name, _, _ in old.project.store.heads()} <= {*ASSETS, "sources"} - {"dreamsim_scores"}
+
+
+def test_format_1s_duplicates_are_traced_to_their_best_copy(tmp_path):
+    old = stored("format-1", tmp_path)
+    store, copy = Store(old.root / "data"), put(old.photo("small"), person("p0").resize((48, 64)))
+    photo = store.read(tables.PHOTOS).row(0, named=True)
+    row = {"key": "k", "source": "s", "path": str(copy), "found": True, "role": "photo", "outcome": "duplicate"}
+    store.write(tables.FILES, frame(tables.FILES, [{**row, "reason": f"a copy of {photo['path']}"}]))
+    assert old.library.trace(copy)["made from"]["key"] == photo["key"]
