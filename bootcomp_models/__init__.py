@@ -20,12 +20,12 @@ __all__ = ["BootCompError", "Composer", "Decomposer", "Outfit", "Parser", "attac
 
 _HOMES = {
     "BootCompError": "errors",
-    "Composer": "composer",
-    "Decomposer": "decomposer",
-    "Outfit": "outfit",
-    "Parser": "parser",
-    "attach": "attaching",
-    "cut_segments": "segments",
+    "Composer": "diffusion.composer",
+    "Decomposer": "diffusion.decomposer",
+    "Outfit": "diffusion.outfit",
+    "Parser": "perception.parser",
+    "attach": "diffusion.attaching",
+    "cut_segments": "perception.segments",
     "load_image": "images",
 }
 
