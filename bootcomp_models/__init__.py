@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bootcomp_models.diffusion.attaching import attach
+    from bootcomp_models.diffusion.backbones.unet.attaching import attach
     from bootcomp_models.diffusion.composer import Composer
     from bootcomp_models.diffusion.decomposer import Decomposer
     from bootcomp_models.diffusion.outfit import Outfit
@@ -24,7 +24,7 @@ _HOMES = {
     "Decomposer": "diffusion.decomposer",
     "Outfit": "diffusion.outfit",
     "Parser": "perception.parser",
-    "attach": "diffusion.attaching",
+    "attach": "diffusion.backbones.unet.attaching",
     "cut_segments": "perception.segments",
     "load_image": "images",
 }

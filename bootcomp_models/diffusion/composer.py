@@ -14,9 +14,9 @@ from PIL import Image
 from torch import Tensor
 
 from bootcomp_models.diffusion.acceleration import Choice
-from bootcomp_models.diffusion.adapters import Adapters
 from bootcomp_models.diffusion.attention import Extension
 from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.unet.adapters import Adapters
 from bootcomp_models.diffusion.backbones.unet.network import Control, Network, References
 from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.diffusion.extras import Extras

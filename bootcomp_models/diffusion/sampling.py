@@ -12,8 +12,8 @@ from torch import Tensor
 from bootcomp_models.diffusion.acceleration import replayed
 from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.backbones.unet.network import Control, Network, References
+from bootcomp_models.diffusion.backbones.unet.schedule import sampler_on
 from bootcomp_models.diffusion.backbones.unet.text import Text
-from bootcomp_models.diffusion.samplers import sampler_on
 from bootcomp_models.errors import BootCompError, NonFiniteImage
 from bootcomp_models.pixels import to_images
 from bootcomp_models.settings import Sampling
