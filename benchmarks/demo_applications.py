@@ -108,7 +108,7 @@ class Trial:
         shown = [
             (
                 ("pose", draw_person(models[n]).image),
-                ("its map", self.composer.subjects.pose_map(draw_person(models[n]).image, (96, 128))),
+                ("its map", self.composer.person_finder.pose_map(draw_person(models[n]).image, (96, 128))),
                 ("posed", drawn["from a photo"][n]),
             )
             for n in range(3)

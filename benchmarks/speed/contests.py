@@ -69,7 +69,7 @@ class Sampled:
     def __init__(self, models: Models, timed_steps: int | None) -> None:
         self._models, self._timed_steps = models, timed_steps
         self._unet, self._plain = models.unet(), models.backbone()
-        self._backbone = replace(self._plain, vae=Backbone.arranged(models.vae()))
+        self._backbone = replace(self._plain, vae=Backbone.in_fastest_layout(models.vae()))
 
     def _twin(self) -> Any:
         return self._models.twin(self._unet)

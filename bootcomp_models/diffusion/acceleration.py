@@ -59,7 +59,7 @@ class _Graph:
         return replay
 
 
-def replayed(predict: Predict, device: torch.device, steps: int) -> Predict:
+def with_cuda_graph(predict: Predict, device: torch.device, steps: int) -> Predict:
     return (
         _Graph(predict)
         if device.type == "cuda" and steps >= _LEAST_STEPS and not torch.is_autocast_enabled("cuda")

@@ -160,8 +160,12 @@ class TextCrossAttention:
             return hidden_states.new_zeros(())
         if not isinstance(text, TextKeys):
             text = TextKeys(0, attn.to_k(encoder_hidden_states), attn.to_v(encoder_hidden_states))
-        blank, worded = hidden_states[: text.zero_rows], hidden_states[text.zero_rows :]
-        if len(worded):
-            worded = attn.to_out[0](_attend(attn.heads, attn.to_q(worded), text.keys, text.values))
+        blank, with_text = hidden_states[: text.zero_rows], hidden_states[text.zero_rows :]
+        if len(with_text):
+            with_text = attn.to_out[0](_attend(attn.heads, attn.to_q(with_text), text.keys, text.values))
         # Zero text has zero values, which leaves only the output bias.
-        return torch.cat([attn.to_out[0].bias.to(worded.dtype).expand_as(blank), worded]) if len(blank) else worded
+        return (
+            torch.cat([attn.to_out[0].bias.to(with_text.dtype).expand_as(blank), with_text])
+            if len(blank)
+            else with_text
+        )

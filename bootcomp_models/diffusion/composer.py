@@ -21,7 +21,7 @@ from bootcomp_models.diffusion.backbones.unet.network import Control, Network, R
 from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.diffusion.extras import Extras
 from bootcomp_models.diffusion.outfit import Garments, Outfit
-from bootcomp_models.diffusion.sampling import Branch, Guided, Known, develop, sample
+from bootcomp_models.diffusion.sampling import Branch, Guided, Inpainting, decode_images, sample
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling, learnt_fit
 from bootcomp_models.files.hub import Model
@@ -31,7 +31,7 @@ from bootcomp_models.runtime.batching import Shrinking
 from bootcomp_models.runtime.loading import Device, Dtype
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_models.text.prompts import garment_prompt
-from bootcomp_models.try_on.person import Canvas, Subjects, fit_pose_map
+from bootcomp_models.try_on.person import Canvas, PersonFinder, fit_pose_map
 
 
 def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
@@ -47,7 +47,7 @@ def garment_pixels(garments: Garments, sampling: ComposerSampling, fit: Fit) -> 
 
 
 def garment_text(backbone: Backbone, categories: Sequence[str], sampling: ComposerSampling) -> Text:
-    return backbone.text.remembered([garment_prompt(category, sampling.garment_prompt) for category in categories])
+    return backbone.text.cached([garment_prompt(category, sampling.garment_prompt) for category in categories])
 
 
 class Composer:
@@ -65,11 +65,11 @@ class Composer:
         extras: Extras | None = None,
         fit: Fit = "pad",
     ) -> None:
-        encoder.require_like(generator.unet, backbone.base.name)
+        encoder.check_compatible(generator.unet, backbone.base.name)
         self.backbone, self.encoder, self.generator, self.sampling = backbone, encoder, generator, sampling
-        self.adapters, self.subjects = (
+        self.adapters, self.person_finder = (
             Adapters(backbone, generator, extras or Extras()),
-            Subjects(backbone, extras or Extras()),
+            PersonFinder(backbone, extras or Extras()),
         )
         self.fit, self._lock, self._shrinking = fit, Lock(), Shrinking()
 
@@ -90,7 +90,7 @@ class Composer:
         extras = Extras(**{each.name: settings.pop(each.name) for each in fields(Extras) if each.name in settings})
         sampling = replace(composer_sampling(checkpoint), **settings)
         backbone = Backbone.load(base, vae, device, dtype, offload)
-        encoder = backbone.network(checkpoint, ENCODER, visiting=True)
+        encoder = backbone.network(checkpoint, ENCODER, may_offload=True)
         return cls(backbone, encoder, backbone.network(), sampling, extras, learnt_fit(checkpoint, ENCODER))
 
     def expect(self, pictures: int, compile: Choice = "auto") -> None:
@@ -120,12 +120,12 @@ class Composer:
         faces = [load_image(outfit.face) for outfit in outfits if outfit.face is not None]
         with self._lock:
             canvases = [
-                self.subjects.canvas(each.person, each.categories, each.mask, size)
+                self.person_finder.canvas(each.person, each.categories, each.mask, size)
                 for each in outfits
                 if each.person is not None
             ]
             maps = self._pose_maps(outfits, canvases, size)
-            known = self._known(canvases)
+            inpainting = self._inpainting(canvases)
             guided = self.guided(
                 self.features(self.backbone.encode(pixels), [category for category, _ in garments], sampling),
                 [len(outfit.garments) for outfit in outfits],
@@ -135,9 +135,9 @@ class Composer:
                 control=self.adapters.control(maps),
                 faces=faces,
             )
-            latents = sample(self.backbone, guided, sampling, [outfit.seed for outfit in outfits], known)
+            latents = sample(self.backbone, guided, sampling, [outfit.seed for outfit in outfits], inpainting)
             del guided  # the decoder needs the memory of its keys and values
-            people = develop(self.backbone, latents)
+            people = decode_images(self.backbone, latents)
         return [*map(Canvas.finish, canvases, people)] if canvases else people
 
     def _pose_maps(
@@ -146,12 +146,12 @@ class Composer:
         maps = []
         for index, outfit in enumerate(outfits):
             if outfit.pose is not None:
-                maps.append(self.subjects.pose_map(outfit.pose, size))
+                maps.append(self.person_finder.pose_map(outfit.pose, size))
             elif outfit.pose_map is not None:
                 maps.append(fit_pose_map(outfit.pose_map, size, canvases[index] if canvases else None))
         return maps
 
-    def _known(self, canvases: Sequence[Canvas]) -> Known | None:
+    def _inpainting(self, canvases: Sequence[Canvas]) -> Inpainting | None:
         backbone, config = self.backbone, self.generator.unet.config
         is_inpainter = config.in_channels > config.out_channels
         if not canvases:
@@ -164,7 +164,7 @@ class Composer:
         ).float()
         repainted = F.max_pool2d(masks, backbone.pixels_per_latent).to(backbone.device)
         latents = backbone.encode(pixels * (1 - masks) if is_inpainter else pixels)
-        return Known(latents, repainted, torch.cat([repainted, latents], dim=1) if is_inpainter else None)
+        return Inpainting(latents, repainted, torch.cat([repainted, latents], dim=1) if is_inpainter else None)
 
     def features(
         self, garment_latents: Tensor, categories: Sequence[str], sampling: ComposerSampling | None = None

@@ -14,7 +14,7 @@ from torch import Tensor
 from bootcomp_models.diffusion.acceleration import Choice
 from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.backbones.unet.network import Network, References
-from bootcomp_models.diffusion.sampling import Branch, Guided, develop, sample
+from bootcomp_models.diffusion.sampling import Branch, Guided, decode_images, sample
 from bootcomp_models.files.checkpoint import DECOMPOSER, decomposer_sampling
 from bootcomp_models.files.hub import Model
 from bootcomp_models.perception.segments import Segment
@@ -66,7 +66,7 @@ class Decomposer:
             guided = self.guided(self.backbone.encode(segments[[*rows]]), [categories[row] for row in rows])
             latents = sample(self.backbone, guided, self.sampling, [seeds[row] for row in rows])
             del guided  # the decoder needs the memory of its keys and values
-            return develop(self.backbone, latents)
+            return decode_images(self.backbone, latents)
 
         with self._lock:
             return self._shrinking(batch, range(len(segments)))
@@ -77,16 +77,14 @@ class Decomposer:
 
     def guided(self, segment_latents: Tensor, categories: Sequence[str]) -> Guided:
         """unconditional + scale * (conditional - unconditional)"""
-        text = self.backbone.text.remembered(
-            [product_prompt(each, self.sampling.product_prompt) for each in categories]
-        )
+        text = self.backbone.text.cached([product_prompt(each, self.sampling.product_prompt) for each in categories])
         rows, scale = len(categories), self.sampling.scale
         blank = [[replace(extension, rows=rows) for extension in layer] for layer in self._blank_references]
         return Guided(
             self.network,
             [
                 Branch(1 - scale, self.backbone.text.negative(rows), blank),
-                Branch(scale, text, self.network.own_references(segment_latents, text)),
+                Branch(scale, text, self.network.reference_stream(segment_latents, text)),
             ],
         )
 
@@ -95,4 +93,4 @@ class Decomposer:
         """The reference stream of an all-zero latent. It depends only on the size, so one serves every garment."""
         shape = self.backbone.latent_shape(self.sampling.height, self.sampling.width)
         zeros = torch.zeros(1, *shape, device=self.backbone.device)
-        return self.network.own_references(zeros, self.backbone.text.negative())
+        return self.network.reference_stream(zeros, self.backbone.text.negative())

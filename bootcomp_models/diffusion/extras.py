@@ -50,7 +50,7 @@ class Extras(Checked):
 
     def model(self, name: str, base: Model) -> Model:
         """Fetches it, so a wrong name fails before anything is loaded."""
-        if not (chosen := getattr(self, name) or _usual(base).get(name)):
+        if not (chosen := getattr(self, name) or _defaults(base).get(name)):
             raise BootCompError(
                 f"There is no usual {name} for the generator '{base.name}'. Name one with {_setting(name)}."
             )
@@ -62,7 +62,7 @@ def _setting(name: str) -> str:
     return f"{name} (--{name.replace('_', '-')})"
 
 
-def _usual(base: Model) -> dict[str, str]:
+def _defaults(base: Model) -> dict[str, str]:
     if base.name.startswith(BUILT_IN):
         return _DRAWN_WORLD
     config = json.loads((base.locate(["unet"]) / "unet" / "config.json").read_bytes())

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import Picture
-from bootcomp_models.text.prompts import outfit_prompt, require_readable
+from bootcomp_models.text.prompts import check_prompt_length, outfit_prompt
 
 Garments = Sequence[tuple[str, Picture]]
 """Category and picture; a category may repeat."""
@@ -30,7 +30,7 @@ class Outfit:
         if not self.garments:
             raise BootCompError("An outfit needs at least one garment.")
         for text in (self.prompt, self.negative_prompt):
-            require_readable(text or "")
+            check_prompt_length(text or "")
         if self.mask is not None and self.person is None:
             raise BootCompError("A mask says where to repaint a person's photo, so give the person too.")
         if self.pose is not None and self.pose_map is not None:

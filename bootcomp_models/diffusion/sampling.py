@@ -9,7 +9,7 @@ from diffusers.utils.torch_utils import randn_tensor
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.diffusion.acceleration import replayed
+from bootcomp_models.diffusion.acceleration import with_cuda_graph
 from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.backbones.unet.network import Control, Network, References
 from bootcomp_models.diffusion.backbones.unet.schedule import sampler_on
@@ -30,7 +30,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Known:
+class Inpainting:
     """The part of each picture that is given, as in try-on."""
 
     latents: Tensor
@@ -66,7 +66,7 @@ class Guided:
 
 
 def sample(
-    backbone: Backbone, guided: Guided, sampling: Sampling, seeds: Sequence[int], known: Known | None = None
+    backbone: Backbone, guided: Guided, sampling: Sampling, seeds: Sequence[int], inpainting: Inpainting | None = None
 ) -> Tensor:
     """The final latents. Each row draws its noise from its own CPU generator, so batching does not change it."""
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
@@ -76,23 +76,23 @@ def sample(
     shape = (len(seeds), *backbone.latent_shape(sampling.height, sampling.width))
     noise = randn_tensor(shape, generators, backbone.device, torch.float32)
     latents, timesteps = noise * sampler.init_noise_sigma, sampler.timesteps
-    predict = replayed(guided, backbone.device, len(timesteps))
+    predict = with_cuda_graph(guided, backbone.device, len(timesteps))
     for step, (timestep, on_device) in enumerate(zip(timesteps, timesteps.to(backbone.device), strict=True), start=1):
         noisy = sampler.scale_model_input(latents, timestep)
-        if known and known.hints is not None:
-            noisy = torch.cat([noisy, known.hints], dim=1)
+        if inpainting and inpainting.hints is not None:
+            noisy = torch.cat([noisy, inpainting.hints], dim=1)
         latents = sampler.step(predict(noisy, on_device), timestep, latents, **options).prev_sample
-        if known and known.hints is None:  # what is given follows the noise level down
+        if inpainting and inpainting.hints is None:  # what is given follows the noise level down
             given = (
-                sampler.add_noise(known.latents, noise, timesteps[step, None])
+                sampler.add_noise(inpainting.latents, noise, timesteps[step, None])
                 if step < len(timesteps)
-                else known.latents
+                else inpainting.latents
             )
-            latents = given.lerp(latents, known.repainted)
+            latents = given.lerp(latents, inpainting.repainted)
     return latents
 
 
-def develop(backbone: Backbone, latents: Tensor) -> list[Image.Image]:
+def decode_images(backbone: Backbone, latents: Tensor) -> list[Image.Image]:
     pixels = backbone.decode(latents)
     if not (finite := pixels.flatten(1).isfinite().all(dim=1)).all():
         # When a whole batch fails, the fault is the models', and going on would only reject everything.

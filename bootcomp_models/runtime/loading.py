@@ -75,7 +75,7 @@ def is_short_of_memory(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < 20 * 2**30
 
 
-def visit[Module: torch.nn.Module](module: Module, device: torch.device) -> Module:
+def with_cpu_offload[Module: torch.nn.Module](module: Module, device: torch.device) -> Module:
     """Keeps a module in the host's memory, and on the device only while it is called."""
     module.register_forward_pre_hook(lambda *_: module.to(device) and None)
     module.register_forward_hook(lambda *_: module.to("cpu") and None, always_call=True)

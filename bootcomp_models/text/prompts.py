@@ -9,7 +9,7 @@ PRODUCT, GARMENT, OUTFIT = "A product photo of {category}", "A photo of {categor
 LONGEST_PROMPT = 10_000  # characters. Shopping feeds allow a description of half that.
 
 
-def require_readable(prompt: str) -> None:
+def check_prompt_length(prompt: str) -> None:
     if len(prompt) > LONGEST_PROMPT:
         raise BootCompError(f"A prompt may have {LONGEST_PROMPT:,} characters, and this one has {len(prompt):,}.")
 

@@ -78,10 +78,10 @@ def train(
         closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board,
     ):
         for step, batches in enumerate(bar, start=done + 1):
-            figures = stepper(step, batches)
+            metrics = stepper(step, batches)
             if board:
-                bar.set_postfix(loss=f"{figures['loss']:.4f}", refresh=False)
-                for name, value in figures.items():
+                bar.set_postfix(loss=f"{metrics['loss']:.4f}", refresh=False)
+                for name, value in metrics.items():
                     board.add_scalar(name, value, step)
             must_stop = bool(accelerator.reduce(torch.tensor(len(signals), device=accelerator.device), "sum"))
             if (step % training.checkpoint_every == 0 or must_stop) and step < training.steps:

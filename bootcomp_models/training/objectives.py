@@ -66,7 +66,7 @@ class DecomposerObjective(Objective):
 
     def forward(self, batch: Batch) -> Tensor:
         segments = batch.references * ~batch.dropped[:, None, None, None]
-        references = self.network.own_references(segments, batch.text)
+        references = self.network.reference_stream(segments, batch.text)
         return self.network(batch.noisy, batch.timesteps, batch.text, references)
 
     def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:

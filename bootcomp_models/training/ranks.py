@@ -13,7 +13,7 @@ from bootcomp_models.runtime.loading import fastest_precision, pick_device
 from bootcomp_models.training import RENDEZVOUS_VARIABLE
 
 # Ranks wait for each other after their share of the rows or encodings, which can differ by hours.
-_PATIENCE = timedelta(hours=24)
+_TIMEOUT = timedelta(hours=24)
 
 
 def backend_for(device: torch.device) -> str:
@@ -21,7 +21,7 @@ def backend_for(device: torch.device) -> str:
 
 
 @atexit.register
-def leave_ranks() -> None:
+def shut_down_process_group() -> None:
     """Shuts the process group down. A rank that has failed does not, as it would wait for the others for ever."""
     if torch.distributed.is_initialized() and (torch.distributed.get_world_size() == 1 or not hasattr(sys, "last_exc")):
         torch.distributed.destroy_process_group()
@@ -31,9 +31,9 @@ def start_accelerator(mixed_precision: str = "no") -> Accelerator:
     backend = backend_for(device := pick_device())
     rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
     if (file := os.environ.get(RENDEZVOUS_VARIABLE)) and not torch.distributed.is_initialized():
-        torch.distributed.init_process_group(backend, Path(file).as_uri(), _PATIENCE, ranks, rank)
+        torch.distributed.init_process_group(backend, Path(file).as_uri(), _TIMEOUT, ranks, rank)
     handlers = [
-        InitProcessGroupKwargs(backend=backend.rpartition(":")[2], timeout=_PATIENCE),
+        InitProcessGroupKwargs(backend=backend.rpartition(":")[2], timeout=_TIMEOUT),
         DistributedDataParallelKwargs(gradient_as_bucket_view=True),  # saves copying the gradients back
     ]
     return Accelerator(

@@ -71,7 +71,7 @@ class Stepper:
         return norm
 
     def __call__(self, step: int, batches: Sequence[Batch]) -> dict[str, float]:
-        """Takes step number `step`, counted from 1, and returns its figures."""
+        """Takes step number `step`, counted from 1, and returns its metrics."""
         accelerator, training = self._accelerator, self.steps.training
         total = torch.zeros((), device=accelerator.device)
         for batch in batches:

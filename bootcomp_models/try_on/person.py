@@ -39,7 +39,7 @@ class Canvas:
         return Image.composite(self.frame.laid_on(self.photo, drawn), self.photo, ImageChops.darker(fading, self.mask))
 
 
-class Subjects:
+class PersonFinder:
     def __init__(self, backbone: Backbone, extras: Extras) -> None:
         self._backbone, self._extras = backbone, extras
 

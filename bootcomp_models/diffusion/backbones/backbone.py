@@ -20,7 +20,7 @@ from bootcomp_models.runtime.loading import (
     load_weights,
     pick_device,
     pick_dtype,
-    visit,
+    with_cpu_offload,
 )
 
 # Pictures pass the VAE this many pixels at a time: SDXL's decoder needs about 3 GB for each million.
@@ -65,11 +65,17 @@ class Backbone:
             torch.nn.Module.to(autoencoder, dtype)
         text = TextEncoder(tokenizers, encoders)
         return cls(
-            base, cls.arranged(autoencoder), visit(text, device) if offload else text, schedule, device, dtype, offload
+            base,
+            cls.in_fastest_layout(autoencoder),
+            with_cpu_offload(text, device) if offload else text,
+            schedule,
+            device,
+            dtype,
+            offload,
         )
 
     @staticmethod
-    def arranged(vae: Any) -> Any:
+    def in_fastest_layout(vae: Any) -> Any:
         """In the memory layout that its device convolves fastest."""
         return vae.to(memory_format=torch.channels_last) if vae.device.type == "cpu" else vae
 
@@ -86,23 +92,23 @@ class Backbone:
         part: str = "",
         dtype: torch.dtype | None = None,
         *,
-        visiting: bool = False,
+        may_offload: bool = False,
         on_host: bool = False,
     ) -> Network:
         """The UNet in that part of a checkpoint or, with no checkpoint, the base's own.
 
-        `visiting` may offload it. `on_host` leaves it for a training to move, whole or in shards.
+        `may_offload` may offload it. `on_host` leaves it for a training to move, whole or in shards.
         """
-        visiting = visiting and self.offload
+        may_offload = may_offload and self.offload
         model, part = (checkpoint, part) if checkpoint else (self.base, "unet")
         unet = load_weights(
-            UNet2DConditionModel, model, part, _HOST if visiting or on_host else self.device, dtype or self.dtype
+            UNet2DConditionModel, model, part, _HOST if may_offload or on_host else self.device, dtype or self.dtype
         )
         wanted, given = unet.config.cross_attention_dim, self.text.channels
         if wanted != given:
             raise model.error(f"it reads text of {wanted} channels, but the base '{self.base.name}' gives {given}")
         network = Network(unet, self.pixels_per_latent)
-        return visit(network, self.device) if visiting else network
+        return with_cpu_offload(network, self.device) if may_offload else network
 
     def scheduler(self, zero_snr: bool) -> DDPMScheduler:
         """DDPM on the base's schedule, whichever sampler its config names."""

@@ -38,8 +38,8 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
 
     def loss_at(step: int) -> Tensor:
         rows = Random(f"controlnet/step/{step}").sample(range(len(people)), _BATCH)
-        worded, text = torch.rand(_BATCH) >= 0.3, captions[rows]
-        text = Text(text.context * worded[:, None, None], text.pooled * worded[:, None])
+        with_text, text = torch.rand(_BATCH) >= 0.3, captions[rows]
+        text = Text(text.context * with_text[:, None, None], text.pooled * with_text[:, None])
         timesteps = noise_levels(scheduler, torch.rand(_BATCH), _NOISE_SHIFT)
         noisy, target = add_noise(scheduler, latents[rows], torch.randn_like(latents[rows]), timesteps)
         control = Control(controlnet, to_tensor([pose_map_of(people[row]) for row in rows]) / 2 + 0.5)

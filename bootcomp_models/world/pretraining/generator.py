@@ -138,9 +138,9 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         clean, seen, prompts = _batch(Random(f"generator/step/{step}"), pool)
         text = language([*prompts, *[garment_prompt("a model")] * _COPYING])
         dropout = torch.tensor([0.1] * _COPYING + [0.6] * _ZEROED + [0.15] * (_ALONE + _PRODUCTS))
-        worded = torch.rand(len(clean)) >= dropout
+        with_text = torch.rand(len(clean)) >= dropout
         own, seen_text = text[: len(clean)], text[len(clean) :]
-        own = Text(own.context * worded[:, None, None], own.pooled * worded[:, None])
+        own = Text(own.context * with_text[:, None, None], own.pooled * with_text[:, None])
         timesteps = noise_levels(scheduler, torch.rand(len(clean)), _NOISE_SHIFT)
         noisy, target = add_noise(scheduler, clean, torch.randn_like(clean), timesteps)
         return F.mse_loss(predict(noisy, timesteps, own, seen, seen_text).float(), target)

@@ -153,7 +153,7 @@ def test_a_failed_capture_gives_the_usual_stream_back(monkeypatch):
     fakes = {"stream": stream, "graph": graph, "CUDAGraph": object, "device": nullcontext}
     for name, fake in {**fakes, "Stream": lambda _: "side", "current_stream": lambda _: streams.current}.items():
         monkeypatch.setattr(torch.cuda, name, fake)
-    predict = acceleration.replayed(torch.add, torch.device("cuda"), 50)
+    predict = acceleration.with_cuda_graph(torch.add, torch.device("cuda"), 50)
     assert [float(predict(torch.tensor(1.0), torch.tensor(n))) for n in (1.0, 2.0)] == [2, 3]
     assert streams.current == "usual"
 

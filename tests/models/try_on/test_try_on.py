@@ -71,7 +71,7 @@ def test_any_photo_keeps_its_size_and_every_pixel_outside_the_mask(composer, siz
     own.paste(255, (size[0] - 60, size[1] - 90, size[0] - 30, size[1] - 50))
     for mask in (None, own):
         (dressed,) = composer([Outfit(TOP, person=photo, mask=mask)])
-        inside = np.asarray(composer.subjects.canvas(photo, [UPPER], mask, (96, 128)).mask) > 0
+        inside = np.asarray(composer.person_finder.canvas(photo, [UPPER], mask, (96, 128)).mask) > 0
         changed = (np.asarray(dressed) != np.asarray(photo)).any(axis=-1)
         assert not changed[~inside].any()
         assert changed[inside].mean() > 0.5
@@ -83,7 +83,7 @@ def test_a_mask_made_for_a_photo_as_it_is_stored_is_turned_with_it(composer):
     mask.paste(255, (10, 30, 50, 80))
     sideways = person("a").transpose(Image.Transpose.ROTATE_90)
     sideways.getexif()[ExifTags.Base.Orientation] = 6
-    canvas = composer.subjects.canvas(sideways, [UPPER], mask.transpose(Image.Transpose.ROTATE_90), (96, 128))
+    canvas = composer.person_finder.canvas(sideways, [UPPER], mask.transpose(Image.Transpose.ROTATE_90), (96, 128))
     assert (canvas.photo.tobytes(), canvas.mask.tobytes()) == (person("a").tobytes(), mask.tobytes())
 
 
@@ -115,7 +115,7 @@ def test_mistakes_are_named(composer):
 
 
 def test_the_estimator_finds_the_joints_within_two_pixels(composer):
-    found = [composer.subjects._pose_estimator(person(name)) for name in "abcdef"]
+    found = [composer.person_finder._pose_estimator(person(name)) for name in "abcdef"]
     assert np.linalg.norm(np.subtract(found, [keypoints_of(resident(name)) for name in "abcdef"]), axis=-1).mean() < 2
 
 
@@ -137,7 +137,7 @@ def test_a_pose_maps_lines_are_as_wide_as_its_controlnet_was_trained_on(composer
         None,
         None,
     ]
-    monkeypatch.setattr(composer.subjects, "_pose_estimator", lambda _: arm)
+    monkeypatch.setattr(composer.person_finder, "_pose_estimator", lambda _: arm)
     monkeypatch.setattr(composer.backbone.text.encoders[0].config, "hidden_size", channels - 32)
-    across_the_upper_arm = np.asarray(composer.subjects.pose_map(person("a"), size))[200, :200]
+    across_the_upper_arm = np.asarray(composer.person_finder.pose_map(person("a"), size))[200, :200]
     assert across_the_upper_arm.any(axis=-1).sum() == pytest.approx(width, abs=1)

@@ -41,8 +41,8 @@ class Attachment:
             base, pipeline.vae, TextEncoder(*parts), {}, device, pipeline.unet.dtype, offload=True
         )
         self._pipeline, self._sampling, self._fit = pipeline, replace(composer_sampling(checkpoint), **size), fit  # type: ignore[arg-type]
-        self._encoder = self._backbone.network(checkpoint, ENCODER, visiting=True)
-        self._encoder.require_like(pipeline.unet, base.name)
+        self._encoder = self._backbone.network(checkpoint, ENCODER, may_offload=True)
+        self._encoder.check_compatible(pipeline.unet, base.name)
         self.wear(garments)
         if earlier := getattr(pipeline.unet, _SLOT, None):
             earlier.detach()

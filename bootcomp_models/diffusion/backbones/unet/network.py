@@ -67,7 +67,7 @@ class Network(nn.Module):
     def layer_widths(self) -> list[int]:
         return [layer.query_dim for layer in self._self_attention]
 
-    def require_like(self, generator: UNet2DConditionModel, name: str) -> None:
+    def check_compatible(self, generator: UNet2DConditionModel, name: str) -> None:
         if self.layer_widths != [block.attn1.query_dim for block in transformer_blocks(generator)]:
             raise BootCompError(
                 f"The garment encoder and the generator '{name}' have different self-attention layers. "
@@ -147,7 +147,7 @@ class Network(nn.Module):
             references.append([Extension(shape[0], k.reshape(shape), v.reshape(shape)) for shape, k, v in pieces])
         return references
 
-    def own_references(self, latents: Tensor, like: Text) -> References:
+    def reference_stream(self, latents: Tensor, like: Text) -> References:
         """The decomposer's reference stream: no cross-attention and a zero pooled vector, one reference a row."""
         text = like.zeros(len(latents))
         layers = self._read(latents, text, projected=True, cross=Skipped())
@@ -156,8 +156,8 @@ class Network(nn.Module):
     def text_keys(self, text: Text) -> list[TextKeys]:
         """Project the text once for all sampling steps, passing over the all-zero rows at its start."""
         zero_rows = text.zero_rows
-        worded = text.context[zero_rows:].to(self.unet.conv_in.weight)
-        return [TextKeys(zero_rows, layer.to_k(worded), layer.to_v(worded)) for layer in self._cross_attention]
+        with_text = text.context[zero_rows:].to(self.unet.conv_in.weight)
+        return [TextKeys(zero_rows, layer.to_k(with_text), layer.to_v(with_text)) for layer in self._cross_attention]
 
     def freeze_tail(self) -> None:
         """Freeze what runs after the last tap. In an encoder it gets no gradient, which DDP does not allow."""

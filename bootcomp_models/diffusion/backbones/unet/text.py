@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bootcomp_models.text.prompts import require_readable, well_formed
+from bootcomp_models.text.prompts import check_prompt_length, well_formed
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class TextEncoder(nn.Module):
         super().__init__()
         self.tokenizers = tokenizers
         self.encoders: Any = nn.ModuleList(encoders)
-        self._remembered = lru_cache(256)(self._without_lora)
+        self._cached = lru_cache(256)(self._without_lora)
 
     @property
     def channels(self) -> int:
@@ -54,7 +54,7 @@ class TextEncoder(nn.Module):
 
         Empty ones bring their number up to a power of two, so that any prompt's length divides a longer one's.
         """
-        require_readable(prompt)
+        check_prompt_length(prompt)
         room = min(self.tokenizers[0].model_max_length, self.encoders[0].config.max_position_embeddings) - 2
         whole = [
             each(well_formed(prompt), add_special_tokens=False, verbose=False).input_ids for each in self.tokenizers
@@ -101,7 +101,7 @@ class TextEncoder(nn.Module):
 
     def negative(self, rows: int = 1) -> Text:
         """What the base model knows as "no text": zeros for SDXL, the empty prompt for SD 1.5."""
-        return self.remembered([""] * rows) if len(self.encoders) == 1 else self.remembered([""]).zeros(rows)
+        return self.cached([""] * rows) if len(self.encoders) == 1 else self.cached([""]).zeros(rows)
 
     def negatives(self, prompts: Sequence[str]) -> Text:
         """Each distinct one is encoded once. SD 1.5's empty prompt is encoded too, so that a LoRA reaches it."""
@@ -109,9 +109,9 @@ class TextEncoder(nn.Module):
         texts = {each: self.negative() if is_zero and not each else self([each]) for each in dict.fromkeys(prompts)}
         return Text.concatenate([texts[prompt] for prompt in prompts])
 
-    def remembered(self, prompts: Sequence[str]) -> Text:
+    def cached(self, prompts: Sequence[str]) -> Text:
         """For the few prompts that name categories. A LoRA is the generator's, so they are read without it."""
-        return Text.concatenate([*map(self._remembered, prompts)])
+        return Text.concatenate([*map(self._cached, prompts)])
 
     @torch.no_grad()
     def _without_lora(self, prompt: str) -> Text:
