@@ -45,6 +45,9 @@ class Trial:
         ]
         return float(np.mean(hits))
 
+    def pose_map(self, photo: Image.Image) -> Image.Image:
+        return self.composer.adapters.draw_pose(self.composer.person_finder.keypoints(photo, photo.size), photo.size)
+
     def try_on(self) -> tuple[Figures, list[Image.Image]]:
         """Each person gets one new garment, in place of their top, their bottom or their shoes."""
         photos, new = [draw_person(person).image for person in self.people], []
@@ -108,7 +111,7 @@ class Trial:
         shown = [
             (
                 ("pose", draw_person(models[n]).image),
-                ("its map", self.composer.person_finder.pose_map(draw_person(models[n]).image, (96, 128))),
+                ("its map", self.pose_map(draw_person(models[n]).image)),
                 ("posed", drawn["from a photo"][n]),
             )
             for n in range(3)

@@ -1,7 +1,6 @@
 """Image embeddings from any transformers vision model."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 import torch
@@ -10,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoImageProcessor, AutoModel
 
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.runtime.loading import Device, load_weights, pick_device
 
 
@@ -30,7 +29,7 @@ class VisionModel:
     `size` replaces the side of that square, for models that take any.
     """
 
-    def __init__(self, model: Model | str | Path, device: Device = None, size: int | None = None) -> None:
+    def __init__(self, model: ModelLike, device: Device = None, size: int | None = None) -> None:
         model = Model.of(model, "model")
         # A classifier's checkpoint has no pooler, and a pooler with weights is never used here.
         self.network = load_weights(AutoModel, model, "", pick_device(device), torch.float32, unused=["pooler."])

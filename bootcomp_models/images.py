@@ -30,8 +30,11 @@ Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
 
 
 @contextmanager
-def opened(file: ImageFile) -> Iterator[Image.Image]:
+def opened(file: Picture) -> Iterator[Image.Image]:
     """The picture with only its header read. Any failure, here or in decoding, becomes `UnreadableImage`."""
+    if isinstance(file, Image.Image):
+        yield file
+        return
     from pillow_heif import register_heif_opener
 
     if "HEIF" not in Image.OPEN:
@@ -74,8 +77,6 @@ def as_srgb(image: Image.Image) -> Image.Image:
 
 def load_image(file: Picture) -> Image.Image:
     """Read a picture as upright 8-bit sRGB, or raise `UnreadableImage` with the reason."""
-    if isinstance(file, Image.Image):
-        return as_srgb(file)
     with opened(file) as image:
         return as_srgb(image)
 

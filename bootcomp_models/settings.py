@@ -61,9 +61,8 @@ class Sampling(Checked):
 
     def trained_as(self, own: Self) -> Self:
         """With the schedule and the prompt of a checkpoint, which would draw wrongly with others and not say so."""
-        return replace(
-            self, **{name: getattr(own, name) for name in ("zero_snr", *_LEARNT_PROMPTS) if hasattr(own, name)}
-        )
+        learnt = {name: getattr(own, name) for name in ("zero_snr", *_LEARNT_PROMPTS) if hasattr(own, name)}
+        return replace(self, **learnt)
 
     def outcome(self) -> dict[str, object]:
         """The settings that affect a picture."""

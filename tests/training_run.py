@@ -60,7 +60,7 @@ def first_batch(objective, folder, **changes):
     steps = Steps(
         examples,
         encodings,
-        backbone.scheduler(False),
+        backbone.noising(objective.sampling),
         backbone.text.negative().to(torch.device("cpu")),
         Training(**SETTINGS | changes),
         0,

@@ -13,13 +13,12 @@ from diffusers.utils.torch_utils import randn_tensor
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.text import Text
+from bootcomp_models.diffusion.backbones.unet.backbone import UNetBackbone, add_noise
 from bootcomp_models.diffusion.backbones.unet.network import transformer_blocks
-from bootcomp_models.diffusion.backbones.unet.text import Text
 from bootcomp_models.pixels import to_images, to_tensor
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling
 from bootcomp_models.text.prompts import garment_prompt, product_prompt
-from bootcomp_models.training.noise import add_noise
 
 
 def _attention(attn: Any, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -79,7 +78,7 @@ def _predict(unet: Any, latents: Tensor, timesteps: Tensor, text: Text) -> Tenso
 class Baseline:
     """`backbone` lends only its stock VAE, text encoders and scheduler."""
 
-    backbone: Backbone
+    backbone: UNetBackbone
     unet: Any
     generator: Any = None
     _layers: list[tuple[_Layer, _Layer]] = field(default_factory=list)
@@ -184,12 +183,12 @@ class PlainTraining:
             unet.enable_gradient_checkpointing()
 
     def errors(
-        self, targets: Tensor, references: Sequence[Tensor], prompts: Sequence[str], noise: Tensor, timesteps: Tensor
+        self, targets: Tensor, references: Sequence[Tensor], prompts: Sequence[str], noise: Tensor, levels: Tensor
     ) -> Tensor:
         baseline, device = self._baseline, self._baseline.backbone.device
         with torch.no_grad():
             text, garment_text = baseline.backbone.text(prompts), baseline.backbone.text([garment_prompt("shoes")])
-        noisy, target = add_noise(self._scheduler, baseline.encode(targets), noise.to(device), timesteps)
+        noisy, target, timesteps = add_noise(self._scheduler, levels, 1, baseline.encode(targets), noise.to(device))
         latents = baseline.encode(torch.cat([*references]))
         with torch.autocast(device.type, self._half, enabled=bool(self._half)):
             if baseline.generator is None:

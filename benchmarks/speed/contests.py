@@ -17,14 +17,13 @@ from benchmarks.speed.baseline import Baseline, PlainTraining
 from benchmarks.speed.models import Models
 from bootcomp_models import Composer, Decomposer, Outfit
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.network import Network
+from bootcomp_models.diffusion.backbones.unet.network import UNet
 from bootcomp_models.keys import seed_of
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.batching import full_batch
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling, Training
 from bootcomp_models.training.examples import Example
 from bootcomp_models.training.loop import prepare_data
-from bootcomp_models.training.noise import noise_levels
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_models.training.stepping import Stepper
@@ -99,7 +98,7 @@ class Sampled:
         segments, categories = to_tensor([picture(n, full) for n in range(max(3, rows))]), (CATEGORIES * rows)[:rows]
         baseline, ours = (
             Baseline(self._plain, self._twin()),
-            Decomposer(self._backbone, Network(self._twin(), 8), sampling),
+            Decomposer(self._backbone, UNet(self._twin(), 8), sampling),
         )
         ours.expect(LONG_JOB)
         theirs = self._time(lambda: baseline.decompose(segments[:3], CATEGORIES, sampling), baseline.unet, full.steps)
@@ -119,7 +118,7 @@ class Sampled:
             lambda: baseline.compose(outfits[0].garments, "A model", sampling), baseline.generator, full.steps
         )
         baseline = None
-        ours, results = Composer(self._backbone, Network(self._twin(), 8), Network(self._twin(), 8), sampling), []
+        ours, results = Composer(self._backbone, UNet(self._twin(), 8), UNet(self._twin(), 8), sampling), []
         for job, batch in (1, outfits[:1]), (LONG_JOB, outfits):
             ours.expect(job)
             results.append(self._compare(theirs, lambda batch=batch: ours(batch), ours.generator.unet, full.steps))
@@ -155,7 +154,7 @@ def training(models: Models, size: Sampling, settings: Training) -> Result:
     AcceleratorState._reset_state(reset_partial_state=True)
     accelerator = start_accelerator("no" if models.dtype == torch.float32 else "bf16")
     half = None if models.dtype == torch.float32 else torch.bfloat16
-    networks = [Network(models.unet(dtype), 8) for dtype in (torch.float32, half or torch.float32)[: 1 + is_encoder]]
+    networks = [UNet(models.unet(dtype), 8) for dtype in (torch.float32, half or torch.float32)[: 1 + is_encoder]]
     objective = (EncoderObjective if is_encoder else DecomposerObjective)(backbone, *networks, size)
     with TemporaryDirectory() as cache:
         stepper = Stepper(
@@ -173,9 +172,7 @@ def training(models: Models, size: Sampling, settings: Training) -> Result:
         chosen = [steps.example(n) for n in samples]
         generators = [torch.Generator().manual_seed(seed_of("noise", settings.seed, n)) for n in samples]
         noise = torch.stack([torch.randn(4, size.height // 8, size.width // 8, generator=each) for each in generators])
-        levels = noise_levels(
-            steps.scheduler, torch.stack([torch.rand(2, generator=each)[0] for each in generators]), 1
-        )
+        levels = torch.stack([torch.rand(2, generator=each)[0] for each in generators])
         references = [to_tensor(load([key for _, key in each.references])) for each in chosen]
         return (
             to_tensor(load([each.target for each in chosen])),

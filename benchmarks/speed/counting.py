@@ -15,12 +15,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed.baseline import Baseline
 from benchmarks.speed.models import SDXL, Models
+from bootcomp_models.diffusion.acceleration import Predict
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.network import Network
-from bootcomp_models.diffusion.backbones.unet.text import Text, TextEncoder
+from bootcomp_models.diffusion.backbones.network import Network
+from bootcomp_models.diffusion.backbones.text import Text, TextEncoder
+from bootcomp_models.diffusion.backbones.unet.network import UNet
 from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.diffusion.decomposer import Decomposer
-from bootcomp_models.diffusion.sampling import Guided
 from bootcomp_models.settings import RELEASED_DECOMPOSER, ComposerSampling
 from bootcomp_models.training.batches import Batch
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective, Objective
@@ -33,11 +34,18 @@ class _Words(TextEncoder):
     """Gives text conditioning of the right shape for nothing. Reading a prompt is 0.1 TFLOP, once."""
 
     def __init__(self, like: Tensor) -> None:
-        super().__init__([], [torch.nn.Identity()] * 2)
+        super().__init__(negative_is_zero=True)
         self._like = like
 
-    def forward(self, prompts: Any) -> Text:
-        return Text(self._like.new_empty(len(prompts), 77, 2048), self._like.new_empty(len(prompts), 1280))
+    def length(self, prompt: str) -> int:
+        return 77
+
+    def encode_each(self, prompts: Any) -> list[Text]:
+        return [Text(self._like.new_empty(1, 77, 2048), self._like.new_empty(1, 1280)) for _ in prompts]
+
+
+class _WithoutTextShortcuts(UNet):
+    conditioned = Network.conditioned
 
 
 class Counter:
@@ -49,8 +57,8 @@ class Counter:
         self.backbone = replace(backbone or self.models.backbone(), text=_Words(self.like), device=self.like.device)
         self.timestep = self.like.new_zeros((), dtype=torch.long)
 
-    def network(self) -> Network:
-        return Network(self.models.twin(self.unet), 8)
+    def network(self, text_shortcuts: bool = True) -> UNet:
+        return (UNet if text_shortcuts else _WithoutTextShortcuts)(self.models.twin(self.unet), 8)
 
     def latents(self, rows: int, shape: tuple[int, ...]) -> Tensor:
         return self.like.new_empty(rows, *shape)
@@ -63,20 +71,18 @@ class Counter:
         return once + steps * tflop(lambda: made.step(self.latents(1, shape), self.timestep))
 
     def decomposing(self, *, text_shortcuts: bool = True) -> float:
-        decomposer = Decomposer(self.backbone, self.network(), RELEASED_DECOMPOSER)
+        decomposer = Decomposer(self.backbone, self.network(text_shortcuts), RELEASED_DECOMPOSER)
         decomposer.guided(self.latents(1, SMALL), ["shoes"])  # the blank reference serves every later garment
-        return self.sampled(
-            lambda: _as_asked(decomposer.guided(self.latents(1, SMALL), ["shoes"]), text_shortcuts), SMALL, 20
-        )
+        return self.sampled(lambda: decomposer.guided(self.latents(1, SMALL), ["shoes"]), SMALL, 20)
 
     def composing(self, garments: int, *, text_shortcuts: bool = True, **changes: Any) -> float:
         composer = Composer(
-            self.backbone, self.network(), self.network(), sampling := replace(PAPER_COMPOSER, **changes)
+            self.backbone, self.network(), self.network(text_shortcuts), sampling := replace(PAPER_COMPOSER, **changes)
         )
 
-        def prepare() -> Guided:
+        def prepare() -> Predict:
             features = composer.features(self.latents(garments, LARGE), ["shoes"] * garments)
-            return _as_asked(composer.guided(features, [garments], ["A model"]), text_shortcuts)
+            return composer.guided(features, [garments], ["A model"])
 
         return self.sampled(prepare, LARGE, sampling.steps)
 
@@ -113,12 +119,6 @@ class Counter:
     def training(self, garments: int, *, checkpoints: bool = False) -> float:
         (objective := self.objective(garments)).checkpoint_gradients(checkpoints)
         return tflop(lambda: self.backward(objective, garments))
-
-
-def _as_asked(guided: Guided, text_shortcuts: bool) -> Guided:
-    if not text_shortcuts:
-        guided._text_keys = None
-    return guided
 
 
 def tflop(work: Callable[[], object]) -> float:

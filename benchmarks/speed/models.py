@@ -8,8 +8,8 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 from torch import nn
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection
 
-from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.text import TextEncoder
+from bootcomp_models.diffusion.backbones.unet.backbone import UNetBackbone
+from bootcomp_models.diffusion.backbones.unet.text import ClipEncoders
 from bootcomp_models.files.hub import Model
 from bootcomp_models.world.pretraining.language import untrained_text_encoder
 
@@ -95,7 +95,7 @@ class Models:
             self.dtype,
         )
 
-    def backbone(self) -> Backbone:
+    def backbone(self) -> UNetBackbone:
         tokenizer, encoders = untrained_text_encoder().tokenizers[0], []
         tokenizer.model_max_length = 77
         for kind, width, layers in zip(
@@ -109,10 +109,10 @@ class Models:
             }
             config = CLIPTextConfig(**sizes, num_hidden_layers=layers, eos_token_id=tokenizer.eos_token_id)
             encoders.append(_random(lambda kind=kind, config=config: kind(config), self.device, self.dtype))
-        return Backbone(
+        return UNetBackbone(
             Model("random", "base"),
             self.vae(),
-            TextEncoder([tokenizer] * 2, encoders),
+            ClipEncoders([tokenizer] * 2, encoders),
             SCHEDULE,
             self.device,
             self.dtype,

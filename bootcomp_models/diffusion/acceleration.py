@@ -3,12 +3,9 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from diffusers.models.attention import BasicTransformerBlock
-from diffusers.models.attention_processor import Attention
-from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor, nn
 
 Predict = Callable[[Tensor, Tensor], Tensor]
@@ -60,30 +57,27 @@ class _Graph:
 
 
 def with_cuda_graph(predict: Predict, device: torch.device, steps: int) -> Predict:
-    return (
-        _Graph(predict)
-        if device.type == "cuda" and steps >= _LEAST_STEPS and not torch.is_autocast_enabled("cuda")
-        else predict
-    )
+    pays = device.type == "cuda" and steps >= _LEAST_STEPS and not torch.is_autocast_enabled("cuda")
+    return _Graph(predict) if pays else predict
 
 
-def earns_compilation(unet: nn.Module, device: torch.device, latents: float) -> bool:
+def earns_compilation(model: nn.Module, device: torch.device, latents: float) -> bool:
     """`latents` counts the latent pixels of every pass that is to come. On a CPU, compiling gains nothing."""
-    weights = sum(weight.numel() for weight in unet.parameters())
+    weights = sum(weight.numel() for weight in model.parameters())
     return device.type == "cuda" and _OPERATIONS_PER_WEIGHT_AND_LATENT * weights * latents > _LEAST_OPERATIONS
 
 
-def compile_blocks(unet: nn.Module, backend: str | Callable[..., object] = "inductor") -> None:
+def compile_blocks(model: nn.Module, kinds: tuple[type[nn.Module], ...], backend: Any = "inductor") -> None:
     """Compiles the blocks that repeat, so the time goes with their few shapes and not with their number.
 
     Attention stays outside. Its kernels gain nothing, and it alone sees the garments, so a new count compiles nothing.
     """
-    for module in unet.modules():
+    for module in model.modules():
         if "forward" in vars(module):
             continue
-        if isinstance(module, Attention):
+        if hasattr(module, "processor"):
             module.forward = torch.compiler.disable(module.forward)
-        elif isinstance(module, BasicTransformerBlock | ResnetBlock2D):
+        elif isinstance(module, kinds):
             module.forward = partial(_with_settings, torch.compile(module.forward, backend=backend))
 
 

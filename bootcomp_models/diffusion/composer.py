@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -13,19 +12,17 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.diffusion.acceleration import Choice
+from bootcomp_models.diffusion.acceleration import Choice, Predict
 from bootcomp_models.diffusion.attention import Extension
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.adapters import Adapters
-from bootcomp_models.diffusion.backbones.unet.network import Control, Network, References
-from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.diffusion.backbones.network import Network, References
 from bootcomp_models.diffusion.extras import Extras
-from bootcomp_models.diffusion.outfit import Garments, Outfit
-from bootcomp_models.diffusion.sampling import Branch, Guided, Inpainting, decode_images, sample
+from bootcomp_models.diffusion.outfit import Outfit
+from bootcomp_models.diffusion.sampling import Branch, Inpainting, decode_images, guide, sample
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling, learnt_fit
-from bootcomp_models.files.hub import Model
-from bootcomp_models.images import Fit, fit_image, load_image
+from bootcomp_models.files.hub import Model, ModelLike
+from bootcomp_models.images import Fit, load_image
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.batching import Shrinking
 from bootcomp_models.runtime.loading import Device, Dtype
@@ -40,14 +37,6 @@ def guidance_weights(sampling: ComposerSampling) -> tuple[float, float, float]:
     unconditional + garment_scale * (garments_only - unconditional) + text_scale * (full - garments_only)
     """
     return 1 - sampling.garment_scale, sampling.garment_scale - sampling.text_scale, sampling.text_scale
-
-
-def garment_pixels(garments: Garments, sampling: ComposerSampling, fit: Fit) -> Tensor:
-    return to_tensor([fit_image(load_image(each), sampling.height, sampling.width, fit) for _, each in garments])
-
-
-def garment_text(backbone: Backbone, categories: Sequence[str], sampling: ComposerSampling) -> Text:
-    return backbone.text.cached([garment_prompt(category, sampling.garment_prompt) for category in categories])
 
 
 class Composer:
@@ -65,27 +54,28 @@ class Composer:
         extras: Extras | None = None,
         fit: Fit = "pad",
     ) -> None:
-        encoder.check_compatible(generator.unet, backbone.base.name)
+        encoder.check_compatible(generator.layer_widths, backbone.base.name)
         self.backbone, self.encoder, self.generator, self.sampling = backbone, encoder, generator, sampling
-        self.adapters, self.person_finder = (
-            Adapters(backbone, generator, extras or Extras()),
-            PersonFinder(backbone, extras or Extras()),
-        )
+        self.extras = extras or Extras()
+        find = partial(self.extras.model, base=backbone.base)
+        self.adapters, self.person_finder = backbone.adapters(generator, find), PersonFinder(find, backbone.device)
+        if self.extras.lora:
+            self.adapters.load_lora(self.extras.lora_strength)
         self.fit, self._lock, self._shrinking = fit, Lock(), Shrinking()
 
     @classmethod
     def from_pretrained(
         cls,
-        checkpoint: Model | str | Path,
-        base: Model | str | Path,
-        vae: Model | str | Path | None = None,
+        checkpoint: ModelLike,
+        base: ModelLike,
+        vae: ModelLike | None = None,
         *,
         device: Device = None,
         dtype: Dtype = None,
         offload: Choice = "auto",
         **settings: Any,
     ) -> "Composer":
-        """Load `checkpoint/comp` beside the base's UNet. `settings` are fields of `ComposerSampling` or `Extras`."""
+        """Load `checkpoint/comp` and the base's denoiser. `settings` are fields of `ComposerSampling` or `Extras`."""
         checkpoint = Model.of(checkpoint, "checkpoint")
         extras = Extras(**{each.name: settings.pop(each.name) for each in fields(Extras) if each.name in settings})
         sampling = replace(composer_sampling(checkpoint), **settings)
@@ -101,22 +91,17 @@ class Composer:
     @torch.no_grad()
     def __call__(self, outfits: Sequence[Outfit], fit: Fit | None = None, **sampling: Any) -> list[Image.Image]:
         """A person for each outfit, drawn together. `fit` and `sampling` override its own for this call."""
-        settings, people = replace(self.sampling, **sampling), dict[int, Image.Image]()
+        draw = partial(self._draw, fit=fit or self.fit, sampling=replace(self.sampling, **sampling))
+        people: dict[int, Image.Image] = {}
         order = sorted(range(len(outfits)), key=lambda index: (outfits[index].kind, len(outfits[index].garments)))
         for _, members in groupby(order, key=lambda index: outfits[index].kind):
             indices = [*members]
-            drawn = self._shrinking(
-                partial(self._draw, fit=fit or self.fit, sampling=settings), [outfits[n] for n in indices]
-            )
-            people |= zip(indices, drawn, strict=True)
+            people |= zip(indices, self._shrinking(draw, [outfits[n] for n in indices]), strict=True)
         return [people[index] for index in range(len(outfits))]
 
     def _draw(self, outfits: Sequence[Outfit], fit: Fit, sampling: ComposerSampling) -> list[Image.Image]:
-        garments, size = (
-            [garment for outfit in outfits for garment in outfit.garments],
-            (sampling.width, sampling.height),
-        )
-        pixels = garment_pixels(garments, sampling, fit)
+        categories, size = [name for each in outfits for name in each.categories], (sampling.width, sampling.height)
+        pixels = to_tensor([picture for outfit in outfits for picture in outfit.pictures(sampling, fit)])
         faces = [load_image(outfit.face) for outfit in outfits if outfit.face is not None]
         with self._lock:
             canvases = [
@@ -127,12 +112,12 @@ class Composer:
             maps = self._pose_maps(outfits, canvases, size)
             inpainting = self._inpainting(canvases)
             guided = self.guided(
-                self.features(self.backbone.encode(pixels), [category for category, _ in garments], sampling),
+                self.features(self.backbone.encode(pixels), categories, sampling),
                 [len(outfit.garments) for outfit in outfits],
                 [outfit.worded(sampling.outfit_prompt) for outfit in outfits],
                 [outfit.negative_prompt for outfit in outfits],
                 sampling=sampling,
-                control=self.adapters.control(maps),
+                pose_maps=maps,
                 faces=faces,
             )
             latents = sample(self.backbone, guided, sampling, [outfit.seed for outfit in outfits], inpainting)
@@ -146,22 +131,20 @@ class Composer:
         maps = []
         for index, outfit in enumerate(outfits):
             if outfit.pose is not None:
-                maps.append(self.person_finder.pose_map(outfit.pose, size))
+                maps.append(self.adapters.draw_pose(self.person_finder.keypoints(outfit.pose, size), size))
             elif outfit.pose_map is not None:
                 maps.append(fit_pose_map(outfit.pose_map, size, canvases[index] if canvases else None))
         return maps
 
     def _inpainting(self, canvases: Sequence[Canvas]) -> Inpainting | None:
-        backbone, config = self.backbone, self.generator.unet.config
-        is_inpainter = config.in_channels > config.out_channels
+        backbone, is_inpainter = self.backbone, self.generator.is_inpainter
         if not canvases:
             if is_inpainter:
                 raise BootCompError(f"'{backbone.base.name}' is an inpainting model, so it needs a person to dress.")
             return None
         pixels = to_tensor([each.frame.cut(each.photo) for each in canvases])
-        masks = (
-            to_tensor([each.frame.cut(each.mask, "constant").convert("RGB") for each in canvases])[:, :1] > 0
-        ).float()
+        stencils = [each.frame.cut(each.mask, "constant").convert("RGB") for each in canvases]
+        masks = (to_tensor(stencils)[:, :1] > 0).float()
         repainted = F.max_pool2d(masks, backbone.pixels_per_latent).to(backbone.device)
         latents = backbone.encode(pixels * (1 - masks) if is_inpainter else pixels)
         return Inpainting(latents, repainted, torch.cat([repainted, latents], dim=1) if is_inpainter else None)
@@ -169,9 +152,8 @@ class Composer:
     def features(
         self, garment_latents: Tensor, categories: Sequence[str], sampling: ComposerSampling | None = None
     ) -> list[Tensor]:
-        return self.encoder.features(
-            garment_latents, garment_text(self.backbone, categories, sampling or self.sampling)
-        )
+        prompts = [garment_prompt(category, (sampling or self.sampling).garment_prompt) for category in categories]
+        return self.encoder.features(garment_latents, self.backbone.text.cached(prompts))
 
     def guided(
         self,
@@ -181,20 +163,21 @@ class Composer:
         negative_prompts: Sequence[str] = (),
         *,
         sampling: ComposerSampling | None = None,
-        control: Control | None = None,
+        pose_maps: Sequence[Image.Image] = (),
         faces: Sequence[Image.Image] = (),
-    ) -> Guided:
+    ) -> Predict:
         """Outfit i owns the next `counts[i]` garments of `features`. A face is guided along with the text."""
         garments, text = self.generator.attend_to(features, counts), self.backbone.text
         negative = text.negatives(negative_prompts or [""] * len(prompts))
-        no_faces, with_faces = self.adapters.faces(faces, len(prompts))
+        pose = self.adapters.pose(pose_maps, self.extras.pose_strength)
+        no_faces, with_faces = self.adapters.faces(faces, len(prompts), self.extras.face_strength)
         unconditional, garments_only, full = guidance_weights(sampling or self.sampling)
         branches = [
-            Branch(unconditional, negative, _zeroed(garments), no_faces),
-            Branch(garments_only, negative, garments, no_faces),
-            Branch(full, text(prompts), garments, with_faces),
+            Branch(unconditional, negative, _zeroed(garments), pose | no_faces),
+            Branch(garments_only, negative, garments, pose | no_faces),
+            Branch(full, text(prompts), garments, pose | with_faces),
         ]
-        return Guided(self.generator, branches, control)
+        return guide(self.generator, branches)
 
 
 def _zeroed(references: References) -> References:

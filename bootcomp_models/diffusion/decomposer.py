@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -11,12 +10,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.diffusion.acceleration import Choice
+from bootcomp_models.diffusion.acceleration import Choice, Predict
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.network import Network, References
-from bootcomp_models.diffusion.sampling import Branch, Guided, decode_images, sample
+from bootcomp_models.diffusion.backbones.network import Network, References
+from bootcomp_models.diffusion.sampling import Branch, decode_images, guide, sample
 from bootcomp_models.files.checkpoint import DECOMPOSER, decomposer_sampling
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.perception.segments import Segment
 from bootcomp_models.runtime.batching import Shrinking
 from bootcomp_models.runtime.loading import Device, Dtype
@@ -34,9 +33,9 @@ class Decomposer:
     @classmethod
     def from_pretrained(
         cls,
-        checkpoint: Model | str | Path,
-        base: Model | str | Path,
-        vae: Model | str | Path | None = None,
+        checkpoint: ModelLike,
+        base: ModelLike,
+        vae: ModelLike | None = None,
         *,
         device: Device = None,
         dtype: Dtype = None,
@@ -75,18 +74,14 @@ class Decomposer:
         """Say how many garments are to come, so that a long job can be compiled."""
         self.network.expect(garments * self.sampling.steps * (1 + (self.sampling.scale != 1)), self.sampling, compile)
 
-    def guided(self, segment_latents: Tensor, categories: Sequence[str]) -> Guided:
+    def guided(self, segment_latents: Tensor, categories: Sequence[str]) -> Predict:
         """unconditional + scale * (conditional - unconditional)"""
         text = self.backbone.text.cached([product_prompt(each, self.sampling.product_prompt) for each in categories])
         rows, scale = len(categories), self.sampling.scale
         blank = [[replace(extension, rows=rows) for extension in layer] for layer in self._blank_references]
-        return Guided(
-            self.network,
-            [
-                Branch(1 - scale, self.backbone.text.negative(rows), blank),
-                Branch(scale, text, self.network.reference_stream(segment_latents, text)),
-            ],
-        )
+        unconditional = Branch(1 - scale, self.backbone.text.negative(rows), blank)
+        conditional = Branch(scale, text, self.network.reference_stream(segment_latents, text))
+        return guide(self.network, [unconditional, conditional])
 
     @cached_property
     def _blank_references(self) -> References:

@@ -1,28 +1,13 @@
-"""The optional models that plug into the frozen generator, and the usual ones for each base. Does not import torch."""
+"""The optional models that plug into the frozen generator, and their defaults. Does not import torch."""
 
-import json
 from dataclasses import dataclass
 
+from bootcomp_models.diffusion.backbones import family_of
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.hub import BUILT_IN, Model
 from bootcomp_models.settings import Checked
 
-SDXL_TEXT_CHANNELS = 2048
-_ANY_BASE = {
-    "parser": "mattmdjaga/segformer_b2_clothes",
-    "pose_estimator": "usyd-community/vitpose-base-simple",
-    "image_encoder": "h94/IP-Adapter/models/image_encoder",
-}
-_BY_TEXT_CHANNELS = {
-    SDXL_TEXT_CHANNELS: {
-        "controlnet": "xinsir/controlnet-openpose-sdxl-1.0",
-        "ip_adapter": "h94/IP-Adapter/sdxl_models/ip-adapter-plus-face_sdxl_vit-h.safetensors",
-    },
-    768: {  # SD 1.5
-        "controlnet": "lllyasviel/control_v11p_sd15_openpose",
-        "ip_adapter": "h94/IP-Adapter/models/ip-adapter-plus-face_sd15.safetensors",
-    },
-}
+_ANY_BASE = {"parser": "mattmdjaga/segformer_b2_clothes", "pose_estimator": "usyd-community/vitpose-base-simple"}
 _DRAWN_WORLD = {name: f"{BUILT_IN}{name}" for name in ("parser", "pose_estimator", "controlnet")}
 _FILES = {"lora": "pytorch_lora_weights.safetensors", "ip_adapter": "ip_adapter.safetensors"}
 
@@ -50,20 +35,12 @@ class Extras(Checked):
 
     def model(self, name: str, base: Model) -> Model:
         """Fetches it, so a wrong name fails before anything is loaded."""
+        setting = f"{name} (--{name.replace('_', '-')})"
         if not (chosen := getattr(self, name) or _defaults(base).get(name)):
-            raise BootCompError(
-                f"There is no usual {name} for the generator '{base.name}'. Name one with {_setting(name)}."
-            )
-        model = Model(str(chosen), _setting(name))
-        return Model(str(model.file(_FILES[name]) if name in _FILES else model.locate()), model.setting)
-
-
-def _setting(name: str) -> str:
-    return f"{name} (--{name.replace('_', '-')})"
+            raise BootCompError(f"There is no default {name} for the generator '{base.name}'. Name one with {setting}.")
+        model = Model(str(chosen), setting)
+        return Model(str(model.file(_FILES[name]) if name in _FILES else model.locate()), setting)
 
 
 def _defaults(base: Model) -> dict[str, str]:
-    if base.name.startswith(BUILT_IN):
-        return _DRAWN_WORLD
-    config = json.loads((base.locate(["unet"]) / "unet" / "config.json").read_bytes())
-    return _ANY_BASE | _BY_TEXT_CHANNELS.get(config["cross_attention_dim"], {})
+    return _DRAWN_WORLD if base.name.startswith(BUILT_IN) else _ANY_BASE | family_of(base).default_extras(base)

@@ -1,19 +1,18 @@
 """Classifier-free guidance and the denoising loop, for both modules."""
 
 import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import torch
 from diffusers.utils.torch_utils import randn_tensor
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.diffusion.acceleration import with_cuda_graph
+from bootcomp_models.diffusion.acceleration import Predict, with_cuda_graph
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.network import Control, Network, References
-from bootcomp_models.diffusion.backbones.unet.schedule import sampler_on
-from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.diffusion.backbones.network import Network, References
+from bootcomp_models.diffusion.backbones.text import Text
 from bootcomp_models.errors import BootCompError, NonFiniteImage
 from bootcomp_models.pixels import to_images
 from bootcomp_models.settings import Sampling
@@ -26,7 +25,7 @@ class Branch:
     weight: float
     text: Text
     references: References
-    faces: Tensor | None = None
+    inputs: Mapping[str, Tensor] = field(default_factory=dict)  # for the adapters
 
 
 @dataclass(frozen=True)
@@ -35,43 +34,34 @@ class Inpainting:
 
     latents: Tensor
     repainted: Tensor  # [batch, 1, height, width]: 1 where it is not
-    hints: Tensor | None = None  # the further channels that an inpainting UNet reads
+    hints: Tensor | None = None  # the further channels that an inpainting network reads
 
 
-class Guided:
+def guide(network: Network, branches: Sequence[Branch]) -> Predict:
     """The weighted sum of the branches' predictions, in one pass. A branch of weight zero is never run.
 
-    List branches with negative text first: cross-attention passes over all-zero rows at the start of the batch.
+    List branches with negative text first: a network may pass over all-zero text at the start of the batch.
     """
+    live = [branch for branch in branches if branch.weight != 0]
+    layers = zip(*(branch.references for branch in live), strict=True)
+    references = [[extension for branch in layer for extension in branch] for layer in layers]
+    inputs = {name: torch.cat([branch.inputs[name] for branch in live]) for name in live[0].inputs}
+    predict = network.conditioned(Text.concatenate([branch.text for branch in live]), references, **inputs)
+    weights = [branch.weight for branch in live]
 
-    def __init__(self, network: Network, branches: Sequence[Branch], control: Control | None = None) -> None:
-        live = [branch for branch in branches if branch.weight != 0]
-        self._network = network
-        self._weights = [branch.weight for branch in live]
-        self._text = Text.concatenate([branch.text for branch in live])
-        self._text_keys = network.text_keys(self._text)
-        layers = zip(*(branch.references for branch in live), strict=True)
-        self._references = [[extension for branch in layer for extension in branch] for layer in layers]
-        self._control = control and replace(control, maps=torch.cat([control.maps] * len(live)))
-        faces = [branch.faces for branch in live if branch.faces is not None]
-        self._faces = torch.cat(faces) if faces else None
+    def guided(latents: Tensor, timestep: Tensor) -> Tensor:
+        predictions = predict(latents.repeat(len(weights), 1, 1, 1), timestep).float().chunk(len(weights))
+        return torch.stack([weight * each for weight, each in zip(weights, predictions, strict=True)]).sum(dim=0)
 
-    def __call__(self, latents: Tensor, timestep: Tensor) -> Tensor:
-        repeated = latents.repeat(len(self._weights), 1, 1, 1)
-        predictions = self._network(
-            repeated, timestep, self._text, self._references, self._text_keys, control=self._control, faces=self._faces
-        ).float()
-        terms = zip(self._weights, predictions.chunk(len(self._weights)), strict=True)
-        return torch.stack([weight * prediction for weight, prediction in terms]).sum(dim=0)
+    return guided
 
 
 def sample(
-    backbone: Backbone, guided: Guided, sampling: Sampling, seeds: Sequence[int], inpainting: Inpainting | None = None
+    backbone: Backbone, guided: Predict, sampling: Sampling, seeds: Sequence[int], inpainting: Inpainting | None = None
 ) -> Tensor:
     """The final latents. Each row draws its noise from its own CPU generator, so batching does not change it."""
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-    sampler = sampler_on(backbone.scheduler(sampling.zero_snr), sampling.sampler)
-    sampler.set_timesteps(sampling.steps)
+    sampler = backbone.sampler(sampling)
     options = {"generator": generators} if "generator" in inspect.signature(sampler.step).parameters else {}
     shape = (len(seeds), *backbone.latent_shape(sampling.height, sampling.width))
     noise = randn_tensor(shape, generators, backbone.device, torch.float32)
@@ -83,11 +73,9 @@ def sample(
             noisy = torch.cat([noisy, inpainting.hints], dim=1)
         latents = sampler.step(predict(noisy, on_device), timestep, latents, **options).prev_sample
         if inpainting and inpainting.hints is None:  # what is given follows the noise level down
-            given = (
-                sampler.add_noise(inpainting.latents, noise, timesteps[step, None])
-                if step < len(timesteps)
-                else inpainting.latents
-            )
+            given = inpainting.latents
+            if step < len(timesteps):
+                given = sampler.add_noise(given, noise, timesteps[step, None])
             latents = given.lerp(latents, inpainting.repainted)
     return latents
 

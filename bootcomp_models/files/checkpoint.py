@@ -1,6 +1,6 @@
 """The authors' checkpoint layout, and the card in which our checkpoints carry their settings.
 
-    decomp/   the decomposer, a diffusers UNet     comp/   the garment encoder, likewise
+    decomp/   the decomposer, a diffusers model    comp/   the garment encoder, likewise
 
 Does not import torch.
 """
@@ -11,15 +11,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from bootcomp_models import settings
 from bootcomp_models.files.hub import Model
 from bootcomp_models.images import Fit
-from bootcomp_models.settings import (
-    RELEASED_COMPOSER,
-    RELEASED_DECOMPOSER,
-    ComposerSampling,
-    DecomposerSampling,
-    Sampling,
-)
 from bootcomp_models.text.categories import SPELLINGS, SUNGLASSES
 
 DECOMPOSER, ENCODER = "decomp", "comp"
@@ -32,7 +26,7 @@ _RELEASED_CATEGORIES = [category for category in SPELLINGS if category != SUNGLA
 
 @dataclass(frozen=True)
 class Card:
-    sampling: Sampling
+    sampling: settings.Sampling
     categories: Sequence[str]  # that the network has learnt
     fit: Fit  # of the pictures that it learnt from
 
@@ -42,34 +36,34 @@ def write_card(folder: Path, card: Card) -> None:
 
 
 def _card(checkpoint: Model, part: str) -> dict[str, Any]:
-    path = checkpoint.locate([part]) / part / _CARD
-    card = json.loads(path.read_bytes()) if path.exists() else {}
-    if card.get("format", _FORMAT) > _FORMAT:
-        raise checkpoint.error("it was written by a newer BootComp")
+    with checkpoint.loading():
+        path = checkpoint.locate([part]) / part / _CARD
+        card = json.loads(path.read_bytes()) if path.exists() else {}
+        if card.get("format", _FORMAT) > _FORMAT:
+            raise checkpoint.error("it was written by a newer BootComp, so upgrade to read it")
     return card
 
 
-def decomposer_sampling(checkpoint: Model) -> DecomposerSampling:
+def decomposer_sampling(checkpoint: Model) -> settings.DecomposerSampling:
     with checkpoint.loading():
-        return DecomposerSampling(**_card(checkpoint, DECOMPOSER).get("sampling", asdict(RELEASED_DECOMPOSER)))
+        stored = _card(checkpoint, DECOMPOSER).get("sampling")
+        return settings.DecomposerSampling(**stored) if stored else settings.RELEASED_DECOMPOSER
 
 
-def composer_sampling(checkpoint: Model) -> ComposerSampling:
+def composer_sampling(checkpoint: Model) -> settings.ComposerSampling:
     with checkpoint.loading():
-        return ComposerSampling(**_card(checkpoint, ENCODER).get("sampling", asdict(RELEASED_COMPOSER)))
+        stored = _card(checkpoint, ENCODER).get("sampling")
+        return settings.ComposerSampling(**stored) if stored else settings.RELEASED_COMPOSER
 
 
 def has_card(checkpoint: Model, part: str) -> bool:
-    with checkpoint.loading():
-        return bool(_card(checkpoint, part))
+    return bool(_card(checkpoint, part))
 
 
 def learnt_categories(checkpoint: Model, part: str) -> list[str]:
-    with checkpoint.loading():
-        return _card(checkpoint, part).get("categories", _RELEASED_CATEGORIES)
+    return _card(checkpoint, part).get("categories", _RELEASED_CATEGORIES)
 
 
 def learnt_fit(checkpoint: Model, part: str) -> Fit:
     """The authors stretched their pictures."""
-    with checkpoint.loading():
-        return card.get("fit", "pad") if (card := _card(checkpoint, part)) else "auto"
+    return card.get("fit", "pad") if (card := _card(checkpoint, part)) else "auto"

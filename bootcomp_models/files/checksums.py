@@ -14,10 +14,6 @@ def write_checksums(folder: Path) -> None:
 
 def damaged_files(folder: Path) -> list[str]:
     """Those that differ from the list, or are gone. None, if the folder has no list."""
-    lines = (
-        (folder / NAME).read_text(encoding="utf-8", errors="replace").splitlines() if (folder / NAME).exists() else []
-    )
-    listed = (line.partition("  ")[::2] for line in lines)
-    return [
-        name or NAME for digest, name in listed if not (folder / name).is_file() or file_digest(folder / name) != digest
-    ]
+    text = (folder / NAME).read_text(encoding="utf-8", errors="replace") if (folder / NAME).exists() else ""
+    listed = [(folder / name, name, digest) for digest, _, name in (line.partition("  ") for line in text.splitlines())]
+    return [name or NAME for path, name, digest in listed if not path.is_file() or file_digest(path) != digest]

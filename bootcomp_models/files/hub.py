@@ -12,12 +12,11 @@ from bootcomp_models.errors import BootCompError
 BUILT_IN = "builtin:"
 BUILT_IN_FOLDER = Path(__file__).parents[1] / "world" / "weights"
 
-TEXT_PARTS = ("tokenizer", "text_encoder", "tokenizer_2", "text_encoder_2")
 WHOLE = ("",)
 
 _CONFIGS = ("*.json", "*.txt", "*.model", "*.jinja")
 _WEIGHTLESS_PARTS = ("scheduler", "tokenizer", "tokenizer_2")
-_SDXL_ONLY_PARTS = ("tokenizer_2", "text_encoder_2")
+_OPTIONAL_PARTS = ("tokenizer_2", "text_encoder_2")  # a base may have only one text encoder
 
 
 class Format(NamedTuple):
@@ -44,7 +43,7 @@ class Model:
     setting: str  # where the user named it, for error messages
 
     @staticmethod
-    def of(model: "Model | str | Path", setting: str) -> "Model":
+    def of(model: "ModelLike", setting: str) -> "Model":
         return model if isinstance(model, Model) else Model(str(model), setting)
 
     def error(self, cause: str) -> BootCompError:
@@ -102,17 +101,13 @@ class Model:
         from huggingface_hub import snapshot_download
         from huggingface_hub.errors import LocalEntryNotFoundError
 
-        name, _, revision = self.name.partition("@")
+        name, revision = self.name.partition("@")[0], self.name.partition("@")[2] or None
         repository, inside = "/".join(name.split("/")[:2]), Path(*name.split("/")[2:])
 
         def snapshot(parts: Sequence[str], patterns: Sequence[str], offline: bool = False) -> Path:
             wanted = [str(inside / part / pattern) for part in parts for pattern in patterns]
-            return Path(
-                snapshot_download(
-                    repository, revision=revision or None, allow_patterns=wanted, local_files_only=offline
-                ),
-                inside,
-            )
+            root = snapshot_download(repository, revision=revision, allow_patterns=wanted, local_files_only=offline)
+            return Path(root, inside)
 
         try:
             cached = snapshot(parts, _CONFIGS, offline=True)
@@ -131,6 +126,9 @@ class Model:
         """The files that make up these parts, in a stable order."""
         folder = self.locate(parts, download=download)
         return [path for part in parts for path in _files_in(folder / part)]
+
+
+ModelLike = Model | str | Path
 
 
 def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
@@ -153,7 +151,7 @@ def _lacks_weights(folder: Path, part: str) -> bool:
 def _lacking(folder: Path, parts: Sequence[str]) -> str | None:
     for part in parts:
         where = f"its '{part}' folder" if part else "it"
-        if not _files_in(folder / part) and part not in _SDXL_ONLY_PARTS:
+        if not _files_in(folder / part) and part not in _OPTIONAL_PARTS:
             return f"{where} is missing or holds no model"
         if _lacks_weights(folder, part):
             return f"{where} has no weights, such as model.safetensors or diffusion_pytorch_model.safetensors"

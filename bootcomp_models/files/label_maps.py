@@ -1,7 +1,5 @@
 """Reads label maps and masks, whose values must survive untouched. Does not import torch."""
 
-from contextlib import AbstractContextManager, nullcontext
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
@@ -24,13 +22,9 @@ def orientation_of(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
-def _open(file: Picture) -> AbstractContextManager[Image.Image]:
-    return nullcontext(file) if isinstance(file, Image.Image) else opened(file)
-
-
 def load_oriented(photo: Picture) -> tuple[Image.Image, int]:
     """The upright photo, and the orientation that it was stored in, which its maps may still have."""
-    with _open(photo) as image:
+    with opened(photo) as image:
         orientation = orientation_of(image)
         return load_image(image), orientation
 
@@ -54,7 +48,7 @@ def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
 
 def load_mask(file: Picture) -> Image.Image:
     """A grey picture that is 1 on the garment, from a mask that is white, opaque or of one colour there."""
-    with _open(file) as image:
+    with opened(file) as image:
         upright = ImageOps.exif_transpose(image)
         layers = np.asarray(upright.convert("RGBA"))
     colours, alpha = layers[..., :3].astype(np.int16), layers[..., 3]

@@ -1,10 +1,11 @@
 """Diffusion features (Tang et al., DIFT), which MP-LPIPS was first defined with."""
 
+from typing import Any
+
 import torch
 from PIL import Image
 from torch import Tensor
 
-from bootcomp_models.diffusion.attention import Extension
 from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.files.hub import Model
 from bootcomp_models.pixels import to_tensor
@@ -17,16 +18,16 @@ class Dift:
     """A `Matcher` on any Stable Diffusion base: an up block's output for the slightly noised picture."""
 
     def __init__(self, base: Model, device: Device = None) -> None:
-        self._backbone = Backbone.load(base, device=device)
-        self._network, self._scheduler = self._backbone.network(), self._backbone.scheduler(zero_snr=False)
-        self._text = self._backbone.text([""] * _DRAWS)
+        backbone: Any = Backbone.load(base, device=device)  # of the UNet family
+        self._network, self._scheduler = backbone.network(), backbone.scheduler(zero_snr=False)
+        self._encode, self._text = backbone.encode, backbone.text([""] * _DRAWS)
 
     @torch.no_grad()
     def __call__(self, image: Image.Image) -> Tensor:
-        clean = self._backbone.encode(to_tensor([image]))
+        clean = self._encode(to_tensor([image]))
         noise = torch.randn(_DRAWS, *clean.shape[1:], generator=torch.Generator().manual_seed(0)).to(clean)
         timesteps, outputs = torch.full((_DRAWS,), _TIMESTEP, device=clean.device), list[Tensor]()
-        blocks, alone = self._network.unet.up_blocks, [[Extension(_DRAWS)]] * len(self._network.layer_widths)
+        blocks = self._network.model.up_blocks
         with blocks[min(_UP_BLOCK, len(blocks) - 2)].register_forward_hook(lambda *call: outputs.append(call[-1])):
-            self._network(self._scheduler.add_noise(clean, noise, timesteps), timesteps, self._text, alone)
+            self._network(self._scheduler.add_noise(clean, noise, timesteps), timesteps, self._text)
         return outputs[0].float().mean(dim=0)

@@ -1,13 +1,12 @@
 """Describes photos with a vision-language model, for the prompt in Eq. 4."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.runtime.loading import Device, load_weights, pick_device
 
 _MOST_TOKENS = 60  # a long sentence
@@ -16,7 +15,7 @@ _MOST_TOKENS = 60  # a long sentence
 class Captioner:
     """Any transformers image-to-text model with a chat template. Decoding is greedy, so a photo has one caption."""
 
-    def __init__(self, model: Model | str | Path, instruction: str, device: Device = None) -> None:
+    def __init__(self, model: ModelLike, instruction: str, device: Device = None) -> None:
         model, device = Model.of(model, "captioner"), pick_device(device)
         dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
         self._network = load_weights(AutoModelForImageTextToText, model, "", device, dtype)

@@ -1,7 +1,6 @@
 """Zero-shot classification of product photos (BootComp, Appendix A.2)."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,7 @@ from torch import Tensor
 from transformers import AutoTokenizer
 
 from bootcomp_models.embedding import VisionModel
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.runtime.loading import Device
 from bootcomp_models.text.prompts import product_prompt
 
@@ -18,7 +17,7 @@ from bootcomp_models.text.prompts import product_prompt
 class Classifier:
     """Any transformers model that embeds pictures and text in one space, such as CLIP or SigLIP."""
 
-    def __init__(self, model: Model | str | Path, device: Device = None) -> None:
+    def __init__(self, model: ModelLike, device: Device = None) -> None:
         model = Model.of(model, "classifier")
         self._vision = VisionModel(model, device)
         if not hasattr(self._vision.network, "get_text_features"):

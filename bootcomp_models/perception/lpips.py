@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors import safe_open
 from torch import Tensor
 
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.files.pickles import load_pickle
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.loading import Device, pick_device
@@ -27,20 +27,21 @@ class Lpips:
     The model holds torchvision's VGG-16 or AlexNet, as `model.safetensors`.
     """
 
-    def __init__(self, model: Model | str | Path, device: Device = None) -> None:
-        from lpips import LPIPS
+    def __init__(self, model: ModelLike, device: Device = None) -> None:
+        import lpips
 
         model, self._device = Model.of(model, "lpips_model"), pick_device(device)
         with model.loading(), safe_open(model.locate() / "model.safetensors", "pt") as weights:
             is_alexnet = weights.get_tensor("features.0.weight").shape[-1] == 11
+            net = "alex" if is_alexnet else "vgg"
             # Built with no storage, since torchvision would first fill 120 million classifier weights at random.
             with torch.device("meta"), warnings.catch_warnings(action="ignore"):
-                network = LPIPS(net="alex" if is_alexnet else "vgg", pretrained=False, pnet_rand=True, verbose=False)
+                network = lpips.LPIPS(net=net, pretrained=False, pnet_rand=True, verbose=False)
             layers = {
                 name: weights.get_tensor(f"features.{name.partition('.')[2]}") for name in network.net.state_dict()
             }
             network.net.load_state_dict(layers, assign=True)
-            heads = load_pickle(_heads_file(network.pnet_type))
+            heads = load_pickle(Path(lpips.__file__).parent / "weights" / "v0.1" / f"{net}.pth")
         self.least_side = 31 if is_alexnet else 16
         self._trunk, self._scaling = network.net.to(self._device), type(network.scaling_layer)().to(self._device)
         self._heads = [heads[f"lin{layer}.model.1.weight"].sqrt().to(self._device) for layer in range(network.L)]
@@ -58,9 +59,3 @@ class Lpips:
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
         size = min(images[0].size, _SCORED_SIZE)
         return self.embed(to_tensor([image.resize(size, Image.Resampling.BICUBIC) for image in images])).cpu()
-
-
-def _heads_file(network: str) -> Path:
-    import lpips
-
-    return Path(lpips.__file__).parent / "weights" / "v0.1" / f"{network}.pth"

@@ -1,12 +1,10 @@
 """Finds the pose of the one person in a photo."""
 
-from pathlib import Path
-
 import torch
 from PIL import Image
 from transformers import VitPoseForPoseEstimation, VitPoseImageProcessor
 
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.perception.skeletons import Keypoints
 from bootcomp_models.runtime.loading import Device, load_weights, pick_device
 
@@ -16,7 +14,7 @@ _LEAST_CONFIDENCE = 0.3
 class PoseEstimator:
     """Any ViTPose model with COCO's keypoints. The person should fill most of the photo."""
 
-    def __init__(self, model: Model | str | Path, device: Device = None) -> None:
+    def __init__(self, model: ModelLike, device: Device = None) -> None:
         model = Model.of(model, "pose_estimator")
         self._network = load_weights(VitPoseForPoseEstimation, model, "", pick_device(device), torch.float32)
         with model.loading():

@@ -70,11 +70,6 @@ def fastest_precision(device: torch.device) -> str:
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
 
 
-def is_short_of_memory(device: torch.device) -> bool:
-    """Whether SDXL's two UNets, its text encoders and a batch would crowd the card."""
-    return device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < 20 * 2**30
-
-
 def with_cpu_offload[Module: torch.nn.Module](module: Module, device: torch.device) -> Module:
     """Keeps a module in the host's memory, and on the device only while it is called."""
     module.register_forward_pre_hook(lambda *_: module.to(device) and None)

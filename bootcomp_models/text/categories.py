@@ -3,6 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from bootcomp_models.errors import BootCompError
+
+Spellings = Mapping[str, Sequence[str]]
 LabelIds = Mapping[str, tuple[int, ...]]
 """For each category, the values that mean it in a label map."""
 
@@ -22,7 +25,7 @@ def _words(text: str) -> list[str]:
 
 
 # The default vocabulary: each category with its other names, parsers' labels included. Segments are cut in this order.
-SPELLINGS: Mapping[str, Sequence[str]] = {
+SPELLINGS: Spellings = {
     HAT: _words("cap, beanie, headwear"),
     SUNGLASSES: _words("glasses, eyeglasses, eyewear"),
     UPPER: _words(
@@ -54,13 +57,22 @@ def same_word(first: str, second: str) -> bool:
     return bool(shorter) and longer in (shorter, f"{shorter}s", f"{shorter}es")
 
 
-def category_of(word: str, spellings: Mapping[str, Sequence[str]] = SPELLINGS) -> str | None:
+def category_of(word: str, spellings: Spellings = SPELLINGS) -> str | None:
     """A category's own name wins over another category's spelling."""
     names = [*((name, name) for name in spellings), *((each, name) for name in spellings for each in spellings[name])]
     return next((category for spelling, category in names if same_word(word, spelling)), None)
 
 
-def label_ids(names: Mapping[int, str], spellings: Mapping[str, Sequence[str]] = SPELLINGS) -> LabelIds:
+def slot_of(category: str) -> str:
+    """The default category that is worn in the same place on the body."""
+    spellings = {**SPELLINGS, PANTS: [*SPELLINGS[PANTS], "lower garment", "lower body", "bottoms"]}
+    if slot := category_of(category, spellings):
+        return slot
+    known = ", ".join(SPELLINGS)
+    raise BootCompError(f"Try-on does not know where '{category}' is worn. Give a mask, or use one of: {known}.")
+
+
+def label_ids(names: Mapping[int, str], spellings: Spellings = SPELLINGS) -> LabelIds:
     """Match a label map's own names to the categories, leaving out the categories that it does not have."""
     meanings = {label: category_of(name, spellings) for label, name in sorted(names.items())}
     found = {category: tuple(label for label in meanings if meanings[label] == category) for category in spellings}

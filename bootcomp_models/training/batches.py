@@ -3,21 +3,20 @@
 So the ranks, the micro-batch size and any interruption change nothing but rounding.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import batched
 
 import torch
-from diffusers import DDPMScheduler
 from torch import Tensor
 
-from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.diffusion.backbones.backbone import Noising
+from bootcomp_models.diffusion.backbones.text import Text
 from bootcomp_models.keys import seed_of
 from bootcomp_models.settings import Training
 from bootcomp_models.text.prompts import garment_prompt
 from bootcomp_models.training.examples import Encodings, Example
-from bootcomp_models.training.noise import add_noise, noise_levels
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Steps:
 
     examples: Sequence[Example]
     encodings: Encodings
-    scheduler: DDPMScheduler
+    add_noise: Noising
     negative: Text
     training: Training
     rank: int
@@ -57,20 +56,17 @@ class Steps:
         epoch, place = divmod(sample, len(self.examples))
         return self.examples[_epoch_order(self.training.seed, epoch, len(self.examples))[place]]
 
-    def __getitem__(self, step: int) -> list[Batch]:
-        return list(self._micro_batches(step))
-
     def largest(self, size: int) -> Batch:
         """The micro-batch that needs the most memory."""
         fullest = max(self.examples, key=lambda each: len(each.references))
         longest = max((each.prompt for each in self.examples), key=len)
         return replace(self, examples=[replace(fullest, prompt=longest)])._batch(range(size))
 
-    def _micro_batches(self, step: int) -> Iterator[Batch]:
+    def __getitem__(self, step: int) -> list[Batch]:
         whole, micro = self.training.batch_size, self.training.micro_batch_size
         # Sorting gives the ranks equal work, and puts outfits of one size together, where they share attention calls.
         samples = sorted(range(step * whole, (step + 1) * whole), key=lambda n: len(self.example(n).references))
-        return map(self._batch, batched(samples[self.rank :: self.ranks], micro))
+        return [self._batch(each) for each in batched(samples[self.rank :: self.ranks], micro)]
 
     def _batch(self, samples: Sequence[int]) -> Batch:
         examples = [self.example(sample) for sample in samples]
@@ -78,8 +74,7 @@ class Steps:
         clean = torch.stack([self.encodings.latents(example.target) for example in examples])
         noise = torch.stack([torch.randn(clean.shape[1:], generator=generator) for generator in generators])
         level, chance = torch.stack([torch.rand(2, generator=generator) for generator in generators]).unbind(dim=1)
-        timesteps = noise_levels(self.scheduler, level, self.training.noise_shift)
-        noisy, target = add_noise(self.scheduler, clean, noise, timesteps)
+        noisy, target, timesteps = self.add_noise(level, self.training.noise_shift, clean, noise)
         dropped = chance < self.training.condition_dropout
         texts = [
             self.negative if drop else self.encodings.text(example.prompt)

@@ -13,7 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.diffusion.backbones.text import Text, TextEncoder
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import written_aside
 from bootcomp_models.pixels import to_tensor
@@ -41,46 +41,40 @@ class Encodings:
     folder: Path
 
     def latents(self, picture: str) -> Tensor:
-        return load_file(self._file("picture", picture))["latents"].float()
+        return load_file(encoding_file(self.folder, "picture", picture))["latents"].float()
 
     def text(self, prompt: str) -> Text:
-        stored = load_file(self._file("prompt", prompt))
+        stored = load_file(encoding_file(self.folder, "prompt", prompt))
         return Text(stored["context"][None].float(), stored["pooled"][None].float())
 
     @torch.no_grad()
     def fill(self, backbone: Backbone, pictures: Sequence[str], prompts: Sequence[str], load: PictureLoader) -> None:
         """Encode those that are not here yet."""
-        for keys in _in_batches("picture", [key for key in pictures if not self._file("picture", key).exists()]):
+        missing = [key for key in pictures if not encoding_file(self.folder, "picture", key).exists()]
+        for keys in _in_batches("picture", missing):
             for key, latents in zip(keys, backbone.encode(to_tensor(load(keys))), strict=True):
                 if not latents.isfinite().all():
                     raise BootCompError(
                         f"The VAE gave non-finite values for the picture {key}. Use one that suits {backbone.dtype}."
                     )
                 self._save("picture", key, latents=latents)
-        for keys in _in_batches(
-            "prompt", [each for each in prompts if self._length(each) != backbone.text.length(each)]
-        ):
-            text = backbone.text(keys)
-            for key, context, pooled in zip(keys, text.context, text.pooled, strict=True):
-                self._save("prompt", key, context=context[: backbone.text.length(key)], pooled=pooled)
+        shortest = backbone.text.length("")
+        for keys in _in_batches("prompt", [each for each in prompts if not self._has(each, backbone.text, shortest)]):
+            for key, text in zip(keys, backbone.text.encode_each(keys), strict=True):
+                self._save("prompt", key, context=text.context[0], pooled=text.pooled[0])
 
-    def _file(self, kind: str, key: str) -> Path:
-        return encoding_file(self.folder, kind, key)
-
-    def _length(self, prompt: str) -> int:
-        """The tokens that are stored for it."""
-        if not (path := self._file("prompt", prompt)).exists():
-            return 0
+    def _has(self, prompt: str, encoder: TextEncoder, shortest: int) -> bool:
+        """Earlier versions stored long prompts cut short, so the files of those are opened and checked."""
+        path = encoding_file(self.folder, "prompt", prompt)
+        if not path.exists() or (length := encoder.length(prompt)) == shortest:
+            return path.exists()
         with safe_open(path, "pt") as stored:
-            return stored.get_slice("context").get_shape()[0]
+            return stored.get_slice("context").get_shape()[0] == length
 
     def _save(self, kind: str, key: str, **tensors: Tensor) -> None:
-        with written_aside(self._file(kind, key)) as aside:
+        with written_aside(encoding_file(self.folder, kind, key)) as aside:
             save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, aside)
 
 
 def _in_batches(kind: str, keys: Sequence[str]) -> Iterator[Sequence[str]]:
-    with tqdm(total=len(keys), desc=f"encoding {kind}s", unit=kind, disable=not keys) as bar:
-        for batch in batched(keys, _BATCH):
-            yield batch
-            bar.update(len(batch))
+    return batched(tqdm(keys, f"encoding {kind}s", unit=kind, disable=not keys), _BATCH)

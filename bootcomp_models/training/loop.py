@@ -57,9 +57,8 @@ def train(
     Its card records the `fit` that `load` uses, and any categories that the network knew before.
     On SIGTERM to any rank, it finishes the step, saves its progress and raises `Stopped`.
     """
-    stepper = Stepper(
-        accelerator, objective, prepare_data(accelerator, objective, examples, load, training, folders.encodings)
-    )
+    steps = prepare_data(accelerator, objective, examples, load, training, folders.encodings)
+    stepper = Stepper(accelerator, objective, steps)
     progress = Progress(accelerator, folders.progress, objective, stepper.optimizer)
     done, main = progress.resume(), accelerator.is_main_process
     if not stepper.is_sharded:
@@ -94,23 +93,18 @@ def train(
                     board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
         stepper.optimizer.state.clear()  # joining the shards needs its memory
         categories = {*known_categories, *(kind for each in examples for kind, _ in each.references)}
-        _save(
-            accelerator,
-            objective,
-            Card(objective.sampling, sorted(categories), fit),
-            folders.checkpoint / objective.part,
-        )
+        _save(accelerator, objective, Card(objective.sampling, sorted(categories), fit), folders.checkpoint)
 
 
-def _save(accelerator: Accelerator, objective: Objective, card: Card, target: Path) -> None:
-    unet = objective.network.unet
-    with written_together(accelerator, target) as folder:
-        save_weights(accelerator, unet, path := folder / SAFETENSORS_WEIGHTS_NAME)
+def _save(accelerator: Accelerator, objective: Objective, card: Card, checkpoint: Path) -> None:
+    model = objective.network.model
+    with written_together(accelerator, checkpoint / objective.part) as folder:
+        save_weights(accelerator, model, path := folder / SAFETENSORS_WEIGHTS_NAME)
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
             _join_files(path)
-            unet.register_to_config(_name_or_path="")  # a folder of this machine
-            unet.save_config(folder)
+            model.register_to_config(_name_or_path="")  # a folder of this machine
+            model.save_config(folder)
             write_card(folder, card)
             write_checksums(folder)
 
@@ -140,16 +134,12 @@ def prepare_data(
     references = {reference for example in examples for reference in example.references}
     pictures = sorted({example.target for example in examples} | {picture for _, picture in references})
     template = getattr(objective.sampling, "garment_prompt", GARMENT)
-    prompts = sorted(
-        {example.prompt for example in examples} | {garment_prompt(kind, template) for kind, _ in references}
-    )
+    prompts = {example.prompt for example in examples} | {garment_prompt(kind, template) for kind, _ in references}
     encodings = Encodings(cache)
-    encodings.fill(backbone, pictures[rank::ranks], prompts[rank::ranks], load)
+    encodings.fill(backbone, pictures[rank::ranks], sorted(prompts)[rank::ranks], load)
     accelerator.wait_for_everyone()
     negative = backbone.text.negative().to(torch.device("cpu"))
-    return Steps(
-        examples, encodings, backbone.scheduler(objective.sampling.zero_snr), negative, training, rank, ranks, template
-    )
+    return Steps(examples, encodings, backbone.noising(objective.sampling), negative, training, rank, ranks, template)
 
 
 def _preview(objective: Objective, examples: Sequence[Example], load: PictureLoader) -> np.ndarray:

@@ -5,12 +5,10 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, fully_shard
 
-from bootcomp_models.diffusion.backbones.unet.network import transformer_blocks
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.settings import Training
 from bootcomp_models.training.objectives import Objective
@@ -70,10 +68,7 @@ def shard(accelerator: Accelerator, objective: Objective, training: Training, sh
         "mp_policy": MixedPrecisionPolicy(half, torch.float32, cast_forward_inputs=False),
         **({"offload_policy": CPUOffloadPolicy(pin_memory=device.type == "cuda")} if sharding == "host" else {}),
     }
-    # A reference stream leaves a block by its taps and ends inside the last one, so the units are its parts.
-    unet = objective.network.unet
-    units = [part for block in transformer_blocks(unet)[:-1] for part in (block.attn1, block.attn2, block.ff)]
-    for unit in (*units, *(each for each in unet.modules() if isinstance(each, ResnetBlock2D)), objective):
+    for unit in (*objective.network.shard_units(), objective):
         unit.register_forward_hook(_own_storage)
         fully_shard(unit, **options)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bootcomp_models.diffusion.acceleration import Choice
 from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.backbones.unet.network import Network
+from bootcomp_models.diffusion.backbones.network import Network
 from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.diffusion.decomposer import Decomposer
 from bootcomp_models.diffusion.outfit import Outfit
@@ -26,12 +26,11 @@ class Objective(nn.Module, ABC):
     """Its only submodule is the network that learns, so DDP and checkpoints see nothing else."""
 
     part: ClassVar[str]  # the checkpoint's subfolder
-    sampling: Sampling
 
-    def __init__(self, backbone: Backbone, network: Network) -> None:
+    def __init__(self, backbone: Backbone, network: Network, sampling: Sampling) -> None:
         super().__init__()
-        self.backbone = backbone
-        self.network = network.requires_grad_(True)
+        self.backbone, self.network, self.sampling = backbone, network.requires_grad_(True), sampling
+        self.networks = [network]  # all that a sample passes through
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor: ...
@@ -39,11 +38,6 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:
         """What the model now draws for these examples."""
-
-    @property
-    def networks(self) -> list[Network]:
-        """All that a sample passes through."""
-        return [self.network]
 
     def checkpoint_gradients(self, enabled: bool = True) -> None:
         for network in self.networks:
@@ -60,10 +54,6 @@ class DecomposerObjective(Objective):
     part = DECOMPOSER
     sampling: DecomposerSampling
 
-    def __init__(self, backbone: Backbone, network: Network, sampling: DecomposerSampling) -> None:
-        super().__init__(backbone, network)
-        self.sampling = sampling
-
     def forward(self, batch: Batch) -> Tensor:
         segments = batch.references * ~batch.dropped[:, None, None, None]
         references = self.network.reference_stream(segments, batch.text)
@@ -79,12 +69,11 @@ class EncoderObjective(Objective):
     """Eq. 4. A dropped sample loses only its text: without garments it would give the encoder no gradient."""
 
     part = ENCODER
-    sampling: ComposerSampling
 
     def __init__(self, backbone: Backbone, encoder: Network, generator: Network, sampling: ComposerSampling) -> None:
-        super().__init__(backbone, encoder)
+        super().__init__(backbone, encoder, sampling)
         encoder.freeze_tail()
-        self.sampling = sampling
+        self.networks.append(generator)
         self.composer = Composer(backbone, encoder, generator.requires_grad_(False), sampling)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -98,7 +87,3 @@ class EncoderObjective(Objective):
             categories, garments = zip(*example.references, strict=True)
             outfits.append(Outfit(list(zip(categories, load(garments), strict=True)), example.prompt, seed))
         return self.composer(outfits)
-
-    @property
-    def networks(self) -> list[Network]:
-        return [self.network, self.composer.generator]

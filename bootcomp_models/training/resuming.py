@@ -70,15 +70,11 @@ class Progress:
                 fill(weight, [file.get_tensor(name) for file in files])
         saved = [torch.load(path, "cpu", weights_only=True, mmap=True) for path in rank_files(folder / _OPTIMIZER)]
         weights = self._optimizer.param_groups[0]["params"]
-        state = {
-            n: {
-                name: fill(
-                    torch.empty_like(weights[n] if value.ndim else value), [each["state"][n][name] for each in saved]
-                )
-                for name, value in moments.items()
-            }
-            for n, moments in saved[0]["state"].items()
-        }
+        state = {n: dict(moments) for n, moments in saved[0]["state"].items()}
+        for n, moments in state.items():
+            for name, value in moments.items():
+                empty = torch.empty_like(weights[n] if value.ndim else value)
+                moments[name] = fill(empty, [each["state"][n][name] for each in saved])
         self._optimizer.load_state_dict({**saved[0], "state": state})
         if self._accelerator.scaler and (folder / _SCALER).exists():
             self._accelerator.scaler.load_state_dict(torch.load(folder / _SCALER, weights_only=True))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ class Stepper:
     """`steps` is the given one, with the micro-batch size that fits."""
 
     def __init__(self, accelerator: Accelerator, objective: Objective, steps: Steps) -> None:
-        self._accelerator, self._model, training = accelerator, objective, steps.training
+        self._accelerator, self._model, self.steps, training = accelerator, objective, steps, steps.training
         sharding = memory.sharding_for(accelerator, objective, training)
         self.is_sharded = sharding != "none"
         if self.is_sharded:
@@ -32,26 +33,16 @@ class Stepper:
         else:
             weights = memory.trainable(objective.to(accelerator.device))
             to_come = memory.bytes_to_come(sum(weight.nbytes for weight in weights), accelerator.num_processes)
-            micro = memory.fit_activations(
-                accelerator,
-                objective,
-                training,
-                lambda size: self._errors(steps.largest(size)).sum().backward(),
-                to_come,
-            )
-            training = replace(training, micro_batch_size=micro)
-        self.steps, self._weights, rate = (
-            replace(steps, training=training),
-            memory.trainable(objective),
-            training.learning_rate,
-        )
-        self.optimizer: Any = (
-            Muon(self._weights, rate)
-            if training.optimizer == "muon"
-            else torch.optim.Adam(self._weights, rate, fused=True)
-        )
+            micro = memory.fit_activations(accelerator, objective, training, self._trial, to_come)
+            self.steps = replace(steps, training=replace(training, micro_batch_size=micro))
+        self._weights = memory.trainable(objective)
+        optimizer = Muon if training.optimizer == "muon" else partial(torch.optim.Adam, fused=True)
+        self.optimizer: Any = optimizer(self._weights, training.learning_rate)
         if not self.is_sharded:
             self._model, self.optimizer = accelerator.prepare(objective, self.optimizer)
+
+    def _trial(self, size: int) -> None:
+        self._errors(self.steps.largest(size)).sum().backward()
 
     def _errors(self, batch: Batch) -> Tensor:
         """Each sample's mean squared error."""
@@ -77,9 +68,8 @@ class Stepper:
         for batch in batches:
             # Under FSDP, not syncing would keep whole gradients on every rank.
             with nullcontext() if self.is_sharded or batch is batches[-1] else accelerator.no_sync(self._model):
-                share = (
-                    self._errors(batch).sum() * accelerator.num_processes / training.batch_size
-                )  # ranks are averaged
+                # Gradients are averaged over the ranks, hence the factor.
+                share = self._errors(batch).sum() * accelerator.num_processes / training.batch_size
                 accelerator.backward(share)
             total += share.detach()
         norm = float(self._clip_gradients(training.max_gradient_norm))

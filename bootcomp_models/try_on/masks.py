@@ -10,26 +10,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from bootcomp_models.errors import BootCompError, UnreadableImage
+from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.files.label_maps import Mask
-from bootcomp_models.text.categories import (
-    BAG,
-    DRESS,
-    HAT,
-    PANTS,
-    SCARF,
-    SHOES,
-    SKIRT,
-    SPELLINGS,
-    SUNGLASSES,
-    UPPER,
-    category_of,
-)
+from bootcomp_models.text.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER, slot_of
 
 FACE, HAIR, ARM, LEG = BODY = ("face", "hair", "arm", "leg")
 
 _MARGIN = 0.035  # of the person's height
-_SPELLINGS = {**SPELLINGS, PANTS: [*SPELLINGS[PANTS], "lower garment", "lower body", "bottoms"]}
 _LOWER = (PANTS, SKIRT, DRESS)
 # What a new garment takes the place of, and the bare limbs that it may come to cover.
 _REPLACES = {UPPER: (UPPER, DRESS), PANTS: _LOWER, SKIRT: _LOWER, DRESS: (UPPER, *_LOWER)}
@@ -38,14 +25,6 @@ _LIMBS = {UPPER: (ARM,), PANTS: (LEG,), SKIRT: (LEG,), DRESS: (ARM, LEG)}
 _BY_HEAD = {HAT: (-0.4, -0.45, 1.4, 0.35), SUNGLASSES: (0, 0.25, 1, 0.75), SCARF: (-0.3, 0.85, 1.3, 2.0)}
 _BY_PERSON = {SHOES: (0, 0.82, 1, 1), BAG: (0.65, 0.5, 1.15, 0.8)}
 _WORN_OVER = (HAT, SUNGLASSES, SCARF, BAG)
-
-
-def slot_of(category: str) -> str:
-    if slot := category_of(category, _SPELLINGS):
-        return slot
-    raise BootCompError(
-        f"Try-on does not know where '{category}' is worn. Give a mask, or use one of: {', '.join(SPELLINGS)}."
-    )
 
 
 def _part_of_box(mask: Mask, shares: Sequence[float] = (0, 0, 1, 1)) -> Mask:

@@ -1,22 +1,22 @@
 """Finds the person in a user's photo, to dress them or to take their pose."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter, ImageOps
 
-from bootcomp_models.diffusion.backbones.backbone import Backbone
-from bootcomp_models.diffusion.extras import SDXL_TEXT_CHANNELS, Extras
 from bootcomp_models.errors import NobodyFound, UnreadableImage
+from bootcomp_models.files.hub import Model
 from bootcomp_models.files.label_maps import Mask, load_mask, load_oriented, proportioned_alike, turned_to_match
 from bootcomp_models.images import Picture, fit_image, load_image
 from bootcomp_models.perception.parser import Parser
 from bootcomp_models.perception.pose_estimator import PoseEstimator
 from bootcomp_models.perception.segments import without_specks
-from bootcomp_models.perception.skeletons import draw_skeleton
+from bootcomp_models.perception.skeletons import Keypoints
+from bootcomp_models.runtime.loading import Device
 from bootcomp_models.try_on.framing import Frame
 from bootcomp_models.try_on.masks import BODY, try_on_mask
 
@@ -40,26 +40,23 @@ class Canvas:
 
 
 class PersonFinder:
-    def __init__(self, backbone: Backbone, extras: Extras) -> None:
-        self._backbone, self._extras = backbone, extras
+    def __init__(self, find_model: Callable[[str], Model], device: Device) -> None:
+        self._find_model, self._device = find_model, device
 
     @cached_property
     def _parser(self) -> Parser:
-        return Parser(self._extras.model("parser", self._backbone.base), self._backbone.device)
+        return Parser(self._find_model("parser"), self._device)
 
     @cached_property
     def _pose_estimator(self) -> PoseEstimator:
-        return PoseEstimator(self._extras.model("pose_estimator", self._backbone.base), self._backbone.device)
+        return PoseEstimator(self._find_model("pose_estimator"), self._device)
 
     def _parts(self, image: Image.Image) -> dict[str, Mask]:
         names, (labels,) = self._parser.names, self._parser([image])
-        body = {
-            part: [n for n in names if re.search(rf"\b{part}s?\b", names[n].lower().replace("_", " "))] for part in BODY
-        }
-        return {
-            name: without_specks(np.isin(labels, ids), _LEAST_SHARE)
-            for name, ids in {**self._parser.ids, **body}.items()
-        }
+        words = {label: name.lower().replace("_", " ") for label, name in names.items()}
+        body = {part: [label for label in words if re.search(rf"\b{part}s?\b", words[label])] for part in BODY}
+        parts = {**self._parser.ids, **body}
+        return {name: without_specks(np.isin(labels, ids), _LEAST_SHARE) for name, ids in parts.items()}
 
     def _frame(self, photo: Image.Image, size: tuple[int, int]) -> Frame:
         whole = Frame.around(np.ones((1, 1), bool), photo.size, size)
@@ -83,12 +80,12 @@ class PersonFinder:
         frame = Frame.around(np.asarray(given) > 0, photo.size, size)
         return Canvas(photo, given.resize(photo.size, Image.Resampling.NEAREST), frame)
 
-    def pose_map(self, photo: Picture, size: tuple[int, int]) -> Image.Image:
+    def keypoints(self, photo: Picture, size: tuple[int, int]) -> Keypoints:
         image = load_image(photo)
         keypoints = self._pose_estimator(self._frame(image, size).cut(image))
         if sum(point is not None for point in keypoints) < _LEAST_JOINTS:
             raise NobodyFound
-        return draw_skeleton(keypoints, size, thick=self._backbone.text.channels == SDXL_TEXT_CHANNELS)
+        return keypoints
 
 
 def fit_pose_map(picture: Picture, size: tuple[int, int], canvas: Canvas | None) -> Image.Image:

@@ -6,21 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from bootcomp_models.text.categories import (
-    ATR,
-    ATR_NAMES,
-    BAG,
-    DRESS,
-    HAT,
-    PANTS,
-    SCARF,
-    SHOES,
-    SKIRT,
-    SUNGLASSES,
-    UPPER,
-)
+from bootcomp_models.text.categories import ATR, ATR_NAMES
 from bootcomp_models.world.cast import BACKDROPS, Colour, Garment, Person, Pose
 from bootcomp_models.world.shapes import (
+    BACK_TO_FRONT,
     BOOT_Y,
     FLOOR_Y,
     HEAD_Y,
@@ -39,7 +28,6 @@ PRODUCT_BACKDROP: Colour = (255, 255, 255)
 
 _OVERSAMPLING = 3
 _BAND = 6.0  # the width of one stripe on the body
-_BACK_TO_FRONT = (PANTS, SKIRT, DRESS, UPPER, SHOES, SCARF, SUNGLASSES, HAT, BAG)
 _LAID_FLAT = Body(Pose(shift=0, scale=1, arms=(20, 20), legs=(4, 4), bag_side=1), build=17)
 
 
@@ -109,7 +97,7 @@ def draw_person(person: Person, *, zoom: float = 1.0, height: float = HEIGHT / 2
     canvas.fill([trapezium(0, HEAD_Y, SHOULDER_Y + 6, 4, 6), ellipse(0, HEAD_Y + 1.5, 9.5, 9.5)], person.skin, "Face")
     canvas.fill([ellipse(side * 4, HEAD_Y + 1, 1.4, 1.6) for side in SIDES], (30, 24, 24), "Face")
     canvas.fill([ellipse(0, HEAD_Y + 6.5, 3, 1)], (160, 60, 60), "Face")
-    for garment in sorted(person.outfit, key=lambda worn: _BACK_TO_FRONT.index(worn.category)):
+    for garment in sorted(person.outfit, key=lambda worn: BACK_TO_FRONT.index(worn.category)):
         canvas.dress(garment, outline(garment, body))
     return canvas.finish()
 

@@ -15,6 +15,7 @@ Polygon = list[Point]
 SIDES = (-1, 1)
 HEAD_Y, SHOULDER_Y, WAIST_Y, BOOT_Y, FLOOR_Y = 22, 35, 68, 105, 125
 ARM_LENGTH = 32
+BACK_TO_FRONT = (PANTS, SKIRT, DRESS, UPPER, SHOES, SCARF, SUNGLASSES, HAT, BAG)
 
 
 def ellipse(x: float, y: float, half_width: float, half_height: float, *, top_half: bool = False) -> Polygon:

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bootcomp_models.diffusion.backbones import family_of
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files import checkpoint
 from bootcomp_models.files.atomic import write_whole
 from bootcomp_models.files.dreamsim_weights import adapter_files
-from bootcomp_models.files.hub import TEXT_PARTS, WHOLE, Model
+from bootcomp_models.files.hub import WHOLE, Model
 from bootcomp_models.keys import file_key, key_of
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.project.locations import stamp_of
@@ -89,13 +90,16 @@ class Weights:
         return self.identity(self.model(setting))
 
     def backbone(self, base: Model) -> str:
-        """All that surrounds the base's UNet."""
-        surroundings = self.identity(base, [*TEXT_PARTS, "scheduler"])
+        """All that surrounds the base's denoiser: text encoders, scheduler and VAE."""
+        surroundings = self.identity(base, family_of(base, download=self.download).SURROUNDINGS)
         key = key_of(surroundings, self.identity(self.vae) if self.vae else self.identity(base, ["vae"]))
         return self._named(key, f"{base.name} with {self.vae.name}" if self.vae else base.name)
 
+    def denoiser_folder(self, base: Model) -> str:
+        return family_of(base, download=self.download).DENOISER
+
     def denoiser(self, base: Model) -> str:
-        return self.identity(base, ["unet"])
+        return self.identity(base, [self.denoiser_folder(base)])
 
     def encoder_start(self) -> str:
         start = self.named("models.encoder")
@@ -124,7 +128,8 @@ class Weights:
         settings += ["models.parser"] * bool(self.named("models.parser"))
         judges = [self.of(setting) for setting in settings if self.model(setting).name != INCEPTION]
         if dift := self.named("evaluation.dift_model"):
-            judges += [self.identity(dift, [*TEXT_PARTS, "scheduler", "vae", "unet"])]
+            family = family_of(dift, download=self.download)
+            judges += [self.identity(dift, [*family.SURROUNDINGS, "vae", family.DENOISER])]
         return judges
 
     def composer_sampling(self) -> ComposerSampling:

@@ -1,48 +1,66 @@
-"""The frozen parts of a base model that surround its UNet: VAE, text encoders and noise schedule."""
+"""What sampling and training ask of a base model: its text encoder, VAE, noise schedule, networks and adapters."""
 
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import torch
-from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
+from PIL import Image
 from torch import Tensor
-from transformers import CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
 from bootcomp_models.diffusion.acceleration import Choice
-from bootcomp_models.diffusion.backbones.unet.network import Network
-from bootcomp_models.diffusion.backbones.unet.text import TextEncoder
-from bootcomp_models.files.hub import TEXT_PARTS, Model
-from bootcomp_models.runtime.loading import (
-    Device,
-    Dtype,
-    is_short_of_memory,
-    load_weights,
-    pick_device,
-    pick_dtype,
-    with_cpu_offload,
-)
+from bootcomp_models.diffusion.backbones import SCHEDULER_CONFIG, family_of
+from bootcomp_models.diffusion.backbones.network import Network
+from bootcomp_models.diffusion.backbones.text import TextEncoder
+from bootcomp_models.files.hub import Model, ModelLike
+from bootcomp_models.perception.skeletons import Keypoints
+from bootcomp_models.runtime.loading import Device, Dtype, load_weights, pick_device, pick_dtype, with_cpu_offload
+from bootcomp_models.settings import Sampling
 
+Noising = Callable[[Tensor, float, Tensor, Tensor], tuple[Tensor, ...]]
+"""From (uniform draws, noise shift, clean latents, noise) to (noisy latents, the training target, timesteps)."""
+
+_SMALL_GPU_BYTES = 20 * 2**30  # two networks of SDXL's size, the text encoders and a batch would crowd it
 # Pictures pass the VAE this many pixels at a time: SDXL's decoder needs about 3 GB for each million.
 _VAE_PIXELS = 1_000_000
 _HOST = torch.device("cpu")
 
 
+class Adapters(Protocol):
+    """Style, pose and face for a frozen generator. `pose` and `faces` give its keyword inputs for a batch."""
+
+    def load_lora(self, strength: float) -> None: ...
+
+    def draw_pose(self, keypoints: Keypoints, size: tuple[int, int]) -> Image.Image: ...
+
+    def pose(self, maps: Sequence[Image.Image], strength: float) -> dict[str, Tensor]: ...
+
+    def faces(self, faces: Sequence[Image.Image], rows: int, strength: float) -> list[dict[str, Tensor]]:
+        """The negative inputs, then the positive ones. Every row or none has a face."""
+
+
 @dataclass(frozen=True)
-class Backbone:
+class Backbone(ABC):
+    """A family implements the abstract methods, and overrides those for latents if its VAE has other conventions."""
+
+    vae_class: ClassVar[Any]
+
     base: Model
     vae: Any
     text: TextEncoder
-    schedule: dict[str, Any]
+    scheduler_config: dict[str, Any]
     device: torch.device
     dtype: torch.dtype
     offload: bool = False  # the text encoders and a garment encoder wait in the host's memory
 
-    @classmethod
+    @staticmethod
     def load(
-        cls,
-        base: Model | str | Path,
-        vae: Model | str | Path | None = None,
+        base: ModelLike,
+        vae: ModelLike | None = None,
         device: Device = None,
         dtype: Dtype = None,
         offload: Choice = False,
@@ -50,33 +68,39 @@ class Backbone:
         """`vae` is a folder or repository that holds only a VAE; without one, the base's own is used."""
         base, vae, device = Model.of(base, "base"), Model.of(vae, "vae") if vae else None, pick_device(device)
         dtype = pick_dtype(device, dtype)
-        offload = is_short_of_memory(device) if offload == "auto" else offload
-        home = _HOST if offload else device
-        folder = base.locate([*TEXT_PARTS, "scheduler"])
-        kinds = {"": CLIPTextModel, "_2": CLIPTextModelWithProjection}
-        suffixes = [suffix for suffix in kinds if (folder / f"text_encoder{suffix}").is_dir()]
-        with base.loading():
-            tokenizers = [CLIPTokenizer.from_pretrained(folder / f"tokenizer{suffix}") for suffix in suffixes]
-            schedule = DDPMScheduler.load_config(folder / "scheduler")
-        encoders = [load_weights(kinds[suffix], base, f"text_encoder{suffix}", home, dtype) for suffix in suffixes]
-        autoencoder = load_weights(AutoencoderKL, vae or base, "" if vae else "vae", device, torch.float32)
+        if offload == "auto":
+            offload = device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < _SMALL_GPU_BYTES
+        family = family_of(base)
+        kind, folder = import_module(f"{family.__name__}.backbone").BACKBONE, base.locate(family.SURROUNDINGS)
+        text = kind.load_text_encoder(base, folder, _HOST if offload else device, dtype)
+        text = with_cpu_offload(text, device) if offload else text
+        autoencoder = load_weights(kind.vae_class, vae or base, "" if vae else "vae", device, torch.float32)
         # SDXL's own VAE overflows in float16, and says so in its config.
         if not (dtype == torch.float16 and autoencoder.config.force_upcast):
             torch.nn.Module.to(autoencoder, dtype)
-        text = TextEncoder(tokenizers, encoders)
-        return cls(
-            base,
-            cls.in_fastest_layout(autoencoder),
-            with_cpu_offload(text, device) if offload else text,
-            schedule,
-            device,
-            dtype,
-            offload,
-        )
+        config = json.loads((folder / SCHEDULER_CONFIG).read_bytes())
+        return kind(base, kind.in_fastest_layout(autoencoder), text, config, device, dtype, offload)
+
+    @staticmethod
+    @abstractmethod
+    def load_text_encoder(base: Model, folder: Path, device: torch.device, dtype: torch.dtype) -> TextEncoder: ...
+
+    @abstractmethod
+    def load_network(self, model: Model, part: str, device: torch.device, dtype: torch.dtype) -> Network: ...
+
+    @abstractmethod
+    def sampler(self, sampling: Sampling) -> Any:
+        """A new one with the interface of diffusers' `DDPMScheduler`, and with its timesteps set."""
+
+    @abstractmethod
+    def noising(self, sampling: Sampling) -> Noising: ...
+
+    @abstractmethod
+    def adapters(self, generator: Network, find: Callable[[str], Model]) -> Adapters:
+        """`find` gives the model for a field of `Extras`, such as "controlnet"."""
 
     @staticmethod
     def in_fastest_layout(vae: Any) -> Any:
-        """In the memory layout that its device convolves fastest."""
         return vae.to(memory_format=torch.channels_last) if vae.device.type == "cpu" else vae
 
     @property
@@ -95,42 +119,25 @@ class Backbone:
         may_offload: bool = False,
         on_host: bool = False,
     ) -> Network:
-        """The UNet in that part of a checkpoint or, with no checkpoint, the base's own.
+        """The network in that part of a checkpoint. With no part, the denoiser of a base: by default, of this one.
 
-        `may_offload` may offload it. `on_host` leaves it for a training to move, whole or in shards.
+        `may_offload` applies `offload` to it. `on_host` leaves it for a training to move, whole or in shards.
         """
-        may_offload = may_offload and self.offload
-        model, part = (checkpoint, part) if checkpoint else (self.base, "unet")
-        unet = load_weights(
-            UNet2DConditionModel, model, part, _HOST if may_offload or on_host else self.device, dtype or self.dtype
-        )
-        wanted, given = unet.config.cross_attention_dim, self.text.channels
-        if wanted != given:
-            raise model.error(f"it reads text of {wanted} channels, but the base '{self.base.name}' gives {given}")
-        network = Network(unet, self.pixels_per_latent)
-        return with_cpu_offload(network, self.device) if may_offload else network
-
-    def scheduler(self, zero_snr: bool) -> DDPMScheduler:
-        """DDPM on the base's schedule, whichever sampler its config names."""
-        changes: dict[str, object] = {"clip_sample": False, "variance_type": "fixed_small"}
-        if zero_snr:
-            changes["rescale_betas_zero_snr"] = True
-            if self.schedule.get("prediction_type", "epsilon") == "epsilon":
-                changes["timestep_spacing"] = "leading"  # never visits the last timestep, where epsilon says nothing
-        return DDPMScheduler.from_config(self.schedule, **changes)
+        model, offload = checkpoint or self.base, may_offload and self.offload
+        device = _HOST if offload or on_host else self.device
+        network = self.load_network(model, part or family_of(model).DENOISER, device, dtype or self.dtype)
+        return with_cpu_offload(network, self.device) if offload else network
 
     def encode(self, pixels: Tensor) -> Tensor:
         """Scaled latents. They are the posterior's mean, so that a picture has one latent, which can be cached."""
         chunks = self._chunks(pixels, pixels[0, 0].numel())
-        return torch.cat([self.vae.encode(chunk).latent_dist.mode() for chunk in chunks]).float() * self._scale
+        means = torch.cat([self.vae.encode(chunk).latent_dist.mode() for chunk in chunks])
+        return means.float() * self.vae.config.scaling_factor
 
     def decode(self, latents: Tensor) -> Tensor:
-        chunks = self._chunks(latents / self._scale, latents[0, 0].numel() * self.pixels_per_latent**2)
+        pixels_each = latents[0, 0].numel() * self.pixels_per_latent**2
+        chunks = self._chunks(latents / self.vae.config.scaling_factor, pixels_each)
         return torch.cat([self.vae.decode(chunk).sample for chunk in chunks]).float()
-
-    @property
-    def _scale(self) -> float:
-        return self.vae.config.scaling_factor
 
     def _chunks(self, batch: Tensor, pixels_each: int) -> tuple[Tensor, ...]:
         return batch.to(self.device, self.vae.dtype).split(max(1, _VAE_PIXELS // pixels_each))

@@ -54,8 +54,7 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         pixels = to_tensor([_picture(rng) for _ in range(_BATCH)])
         return reconstruction(pixels.contiguous(memory_format=torch.channels_last))
 
-    for _ in fit("autoencoder", vae, loss_at, steps=steps, rate=6e-3):
-        pass
+    fit("autoencoder", vae, loss_at, steps=steps, rate=6e-3)
     with torch.no_grad():  # the variance was never trained: make it nil
         vae.quant_conv.weight[4:], vae.quant_conv.bias[4:] = 0, -30
     vae.to(memory_format=torch.contiguous_format).save_pretrained(weights / "backbone" / "vae")

@@ -1,6 +1,6 @@
 """The optimisation that the stand-in models share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +15,8 @@ def mixed_precision() -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=fastest_precision(torch.device("cpu")) == "bf16")
 
 
-def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], *, steps: int, rate: float) -> Iterator[int]:
-    """Train with a short warm-up, a plateau and a linear decay, yielding the count after each step."""
+def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], *, steps: int, rate: float) -> None:
+    """Train with a short warm-up, a plateau and a linear decay."""
     optimiser = Muon(model.parameters(), lr=rate)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / 50, 1, 2 * (1 - step / steps))
@@ -33,5 +33,4 @@ def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], *, steps:
         schedule.step()
         recent = loss.item() if recent is None else 0.98 * recent + 0.02 * loss.item()
         bar.set_postfix(loss=f"{recent:.5f}", refresh=False)
-        yield step + 1
     model.eval()

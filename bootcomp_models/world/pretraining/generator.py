@@ -17,12 +17,12 @@ from torch import Tensor
 from tqdm import trange
 
 from bootcomp_models.diffusion.attention import Extension
-from bootcomp_models.diffusion.backbones.unet.network import Network
-from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.diffusion.backbones.text import Text
+from bootcomp_models.diffusion.backbones.unet.backbone import add_noise
+from bootcomp_models.diffusion.backbones.unet.network import UNet
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.text.categories import PANTS, SKIRT
 from bootcomp_models.text.prompts import garment_prompt, product_prompt
-from bootcomp_models.training.noise import add_noise, noise_levels
 from bootcomp_models.world.cast import Person, random_outfit, random_person
 from bootcomp_models.world.drawing import HEIGHT, draw_person, draw_product
 from bootcomp_models.world.pretraining.fitting import fit, mixed_precision
@@ -59,14 +59,9 @@ def _pool(vae: AutoencoderKL, outfits: int) -> _Pool:
         rng = Random(f"generator/{index}")
         first = random_person(rng)
         second, product = random_person(rng, first.outfit), rng.choice(random_outfit(rng))
-        images = [
-            draw_person(first).image,
-            draw_person(second).image,
-            _close_up(rng, first),
-            draw_product(product).image,
-        ]
+        photos = [draw_person(first).image, draw_person(second).image, _close_up(rng, first)]
         with mixed_precision():
-            latents.append(vae.encode(to_tensor(images)).latent_dist.mode().float())
+            latents.append(vae.encode(to_tensor([*photos, draw_product(product).image])).latent_dist.mode().float())
         people.append((first, second))
         categories.append(product.category)
     stacked = torch.stack(latents)
@@ -115,7 +110,7 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
     vae = AutoencoderKL.from_pretrained(weights / "backbone" / "vae")
     vae.register_to_config(_name_or_path="")
     pool = _pool(vae, round(steps * _OUTFITS_PER_STEP))
-    network, language = Network(_untrained_unet(), pixels_per_latent=4), untrained_text_encoder()
+    network, language = UNet(_untrained_unet(), pixels_per_latent=4), untrained_text_encoder()
     scheduler = DDPMScheduler(
         beta_schedule="scaled_linear",
         beta_start=0.00085,
@@ -126,28 +121,26 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         clip_sample=False,
     )
 
-    def predict(noisy: Tensor, timesteps: Tensor, text: Text, seen: Tensor, seen_text: Text) -> Tensor:
-        features = network.features(seen, seen_text)
-        references = [
-            [*copying, Extension(_ZEROED, zero_keys=3 * tokens.shape[1]), Extension(_ALONE + _PRODUCTS)]
-            for copying, tokens in zip(network.attend_to(features, [1] * _COPYING), features, strict=True)
-        ]
-        return network(noisy, timesteps, text, references)
-
     def loss_at(step: int) -> Tensor:
+        if step and step % 1000 == 0:  # so that a long run can be looked at, or stopped early
+            pipeline.save_pretrained(weights / "backbone")
         clean, seen, prompts = _batch(Random(f"generator/step/{step}"), pool)
         text = language([*prompts, *[garment_prompt("a model")] * _COPYING])
         dropout = torch.tensor([0.1] * _COPYING + [0.6] * _ZEROED + [0.15] * (_ALONE + _PRODUCTS))
         with_text = torch.rand(len(clean)) >= dropout
         own, seen_text = text[: len(clean)], text[len(clean) :]
         own = Text(own.context * with_text[:, None, None], own.pooled * with_text[:, None])
-        timesteps = noise_levels(scheduler, torch.rand(len(clean)), _NOISE_SHIFT)
-        noisy, target = add_noise(scheduler, clean, torch.randn_like(clean), timesteps)
-        return F.mse_loss(predict(noisy, timesteps, own, seen, seen_text).float(), target)
+        levels = torch.rand(len(clean))
+        noisy, target, timesteps = add_noise(scheduler, levels, _NOISE_SHIFT, clean, torch.randn_like(clean))
+        features = network.features(seen, seen_text)
+        references = [
+            [*copying, Extension(_ZEROED, zero_keys=3 * tokens.shape[1]), Extension(_ALONE + _PRODUCTS)]
+            for copying, tokens in zip(network.attend_to(features, [1] * _COPYING), features, strict=True)
+        ]
+        return F.mse_loss(network(noisy, timesteps, own, references).float(), target)
 
     pipeline = StableDiffusionXLPipeline(
         vae, *language.encoders, *language.tokenizers, network.unet, scheduler, add_watermarker=False
     )
-    for step in fit("generator", torch.nn.ModuleList([network, language]), loss_at, steps=steps, rate=2e-3):
-        if step % 1000 == 0 or step == steps:
-            pipeline.save_pretrained(weights / "backbone")
+    fit("generator", torch.nn.ModuleList([network, language]), loss_at, steps=steps, rate=2e-3)
+    pipeline.save_pretrained(weights / "backbone")

@@ -3,7 +3,7 @@
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
-from bootcomp_models.diffusion.backbones.unet.text import TextEncoder
+from bootcomp_models.diffusion.backbones.unet.text import ClipEncoders
 from bootcomp_models.text.categories import SPELLINGS
 from bootcomp_models.world.cast import BACKDROPS
 
@@ -23,7 +23,7 @@ def _tokenizer() -> CLIPTokenizer:
     return CLIPTokenizer(vocab=vocabulary, merges=list(merges), model_max_length=_TOKENS)
 
 
-def untrained_text_encoder() -> TextEncoder:
+def untrained_text_encoder() -> ClipEncoders:
     tokenizer = _tokenizer()
 
     def config(channels: int) -> CLIPTextConfig:
@@ -44,4 +44,4 @@ def untrained_text_encoder() -> TextEncoder:
     for encoder in (first, second):
         # SDXL reads the hidden states before any final norm, so words must start at full size.
         encoder.get_input_embeddings().weight.data.normal_()
-    return TextEncoder([tokenizer, tokenizer], [first, second])
+    return ClipEncoders([tokenizer, tokenizer], [first, second])

@@ -48,8 +48,7 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         labels = torch.from_numpy(np.stack([drawing.labels for drawing in drawings])).long()
         return F.cross_entropy(F.interpolate(logits, (HEIGHT, WIDTH), mode="bilinear"), labels)
 
-    for _ in fit("parser", model, loss_at, steps=steps, rate=6e-3):
-        pass
+    fit("parser", model, loss_at, steps=steps, rate=6e-3)
     model.save_pretrained(weights / "parser")
     SegformerImageProcessor(
         size={"height": HEIGHT, "width": WIDTH}, image_mean=[0.5] * 3, image_std=[0.5] * 3

@@ -45,7 +45,6 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
         heat = (-(grid - cells[rows, :, None, None]).square().sum(dim=-1) / 4).exp()
         return 100 * F.mse_loss(model(pixels[rows]).heatmaps.float(), heat)
 
-    for _ in fit("pose estimator", model, loss_at, steps=steps, rate=3e-3):
-        pass
+    fit("pose estimator", model, loss_at, steps=steps, rate=3e-3)
     model.save_pretrained(weights / "pose_estimator")
     processor.save_pretrained(weights / "pose_estimator")

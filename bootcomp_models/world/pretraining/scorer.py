@@ -68,8 +68,7 @@ def pretrain(weights: Path, steps: int = STEPS) -> None:
             logits, truth = first @ second.T / _TEMPERATURE, torch.arange(len(first))
         return F.cross_entropy(logits, truth) + F.cross_entropy(logits.T, truth)
 
-    for _ in fit("scorer", model, loss_at, steps=steps, rate=6e-3):
-        pass
+    fit("scorer", model, loss_at, steps=steps, rate=6e-3)
     model.save_pretrained(weights / "scorer")
     ConvNextImageProcessor(
         size={"shortest_edge": _SIDE}, crop_pct=1.0, image_mean=[0.5] * 3, image_std=[0.5] * 3

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
 from bootcomp_models.diffusion.attention import Extension, extended_attention
-from bootcomp_models.diffusion.backbones.unet.network import Network
-from bootcomp_models.diffusion.backbones.unet.text import Text
+from bootcomp_models.diffusion.backbones.text import Text
+from bootcomp_models.diffusion.backbones.unet.network import UNet
 from tests import tiny_models
 
 sizes = st.integers(1, 5)
@@ -43,17 +43,21 @@ def test_without_references_the_unet_is_the_stock_one(family):
     text = Text.concatenate([text.zeros(1), text[1:]])
     added = {"text_embeds": text.pooled, "time_ids": torch.tensor([[56.0, 40, 0, 0, 56, 40]] * 3)}
     want = unet(latents, step, text.context, added_cond_kwargs=added).sample
-    network = Network(unet, 8)
-    text_keys = network.text_keys(text)
-    assert text_keys[0].zero_rows == 1
-    torch.testing.assert_close(network(latents, step, text, [None] * len(text_keys), text_keys), want)
+    network, projected = UNet(unet, 8), []
+    unet.mid_block.attentions[0].transformer_blocks[0].attn2.to_k.register_forward_hook(
+        lambda _, __, keys: projected.append(len(keys))
+    )
+    predict = network.conditioned(text, [])
+    for _ in range(2):
+        torch.testing.assert_close(predict(latents, step), want)
+    assert projected == [2]  # once, and without the row of zeros
 
 
 @pytest.fixture(scope="module")
 def sdxl(test_data):
     with torch.device("meta"):
         config = json.loads((test_data / "model-configs/sdxl_unet.json").read_text())
-        return Network(UNet2DConditionModel.from_config(config), 8)
+        return UNet(UNet2DConditionModel.from_config(config), 8)
 
 
 def test_the_frozen_tail_of_sdxl_is_what_follows_its_last_self_attention(sdxl):

@@ -58,7 +58,7 @@ def check_segments(segments, case, want, cases):
 
 
 def check_text(backbone, prompts, want, close):
-    first, second = backbone.text.tokenize(prompts)
+    first, second = torch.cat([*map(backbone.text.tokenize, prompts)], dim=1)
     assert first.tolist() == want["token_ids"].tolist()
     assert second.tolist() == want["token_ids_2"].tolist()
     close(backbone.text(prompts).context, want["prompt_embeds"])

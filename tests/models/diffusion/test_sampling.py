@@ -92,7 +92,7 @@ def test_a_short_prompt_has_the_tokenizers_own_tokens_and_a_long_one_loses_none(
     text = Composer.from_pretrained(*models, **SIZE).backbone.text
     tokenizer = text.tokenizers[0]
     for words in range(100):
-        (chunks, *_), own = text.tokenize([prompt := "hat " * words]), tokenizer(prompt, padding="max_length").input_ids
+        (chunks, *_), own = text.tokenize(prompt := "hat " * words), tokenizer(prompt, padding="max_length").input_ids
         assert (chunks == tokenizer("hat").input_ids[1]).sum() == words
         assert chunks.tolist() == [own] or words > tokenizer.model_max_length - 2
     assert torch.equal(text(["half an emoji: \ud83d"]).context, text(["half an emoji: \ufffd"]).context)

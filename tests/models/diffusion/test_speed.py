@@ -76,7 +76,9 @@ def test_only_a_long_job_on_a_gpu_is_compiled(counter):
 def test_a_new_garment_count_compiles_nothing(load):
     composer, graphs = load(), []
     want = composer(outfits(2))
-    compile_blocks(composer.generator.unet, lambda graph, _: graphs.append(graph) or graph)
+    compile_blocks(
+        composer.generator.unet, composer.generator.repeated_blocks, lambda graph, _: graphs.append(graph) or graph
+    )
     try:
         assert apart(composer(outfits(2)), want) <= 1
         compiled = len(graphs)
@@ -126,7 +128,7 @@ def test_compiled_blocks_keep_their_settings_in_another_thread(load):
 
     composer = load()
     want = composer(outfits(1))
-    compile_blocks(composer.generator.unet, no_compiler)
+    compile_blocks(composer.generator.unet, composer.generator.repeated_blocks, no_compiler)
     try:
         with ThreadPoolExecutor() as pool:
             assert apart(pool.submit(composer, outfits(1)).result(), want) == 0

@@ -139,5 +139,6 @@ def test_a_pose_maps_lines_are_as_wide_as_its_controlnet_was_trained_on(composer
     ]
     monkeypatch.setattr(composer.person_finder, "_pose_estimator", lambda _: arm)
     monkeypatch.setattr(composer.backbone.text.encoders[0].config, "hidden_size", channels - 32)
-    across_the_upper_arm = np.asarray(composer.person_finder.pose_map(person("a"), size))[200, :200]
+    pose_map = composer.adapters.draw_pose(composer.person_finder.keypoints(person("a"), size), size)
+    across_the_upper_arm = np.asarray(pose_map)[200, :200]
     assert across_the_upper_arm.any(axis=-1).sum() == pytest.approx(width, abs=1)

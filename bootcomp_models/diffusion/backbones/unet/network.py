@@ -1,46 +1,24 @@
 """A stock diffusers UNet that can read references, and attend to them while it denoises."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import torch
-from diffusers import UNet2DConditionModel
 from diffusers.models.attention import BasicTransformerBlock
 from diffusers.models.attention_processor import Attention
+from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from bootcomp_models.diffusion.acceleration import Choice, compile_blocks, earns_compilation
-from bootcomp_models.diffusion.attention import (
-    ExtendedSelfAttention,
-    Extension,
-    Skipped,
-    StreamEnded,
-    Tap,
-    TextCrossAttention,
-    TextKeys,
-    Wiring,
-    wired,
-    wiring_of,
-)
-from bootcomp_models.diffusion.backbones.unet.text import Text
-from bootcomp_models.errors import BootCompError
-from bootcomp_models.settings import Sampling
-
-References = Sequence[Sequence[Extension]]
-"""For each self-attention layer, in execution order, the extensions that cover the batch."""
-
-
-@dataclass(frozen=True)
-class Control:
-    """A ControlNet, and what it is to follow."""
-
-    network: nn.Module
-    maps: Tensor  # [batch, 3, height, width] in [0, 1]
-    strength: float = 1.0
+from bootcomp_models.diffusion.acceleration import Predict
+from bootcomp_models.diffusion.attention import Extension
+from bootcomp_models.diffusion.backbones.network import Network, References
+from bootcomp_models.diffusion.backbones.text import Text
+from bootcomp_models.diffusion.backbones.unet import processors
+from bootcomp_models.diffusion.backbones.unet.processors import Skipped, Tap, TextKeys, Wiring, wired, wiring_of
 
 
 def transformer_blocks(unet: Any) -> list[Any]:
@@ -49,67 +27,46 @@ def transformer_blocks(unet: Any) -> list[Any]:
     return [block for stage in stages for block in stage.modules() if isinstance(block, BasicTransformerBlock)]
 
 
-class Network(nn.Module):
-    """`pixels_per_latent` is the VAE's reduction, from which SDXL's size conditioning is worked out."""
+class UNet(Network):
+    repeated_blocks = (BasicTransformerBlock, ResnetBlock2D)
 
-    def __init__(self, unet: UNet2DConditionModel, pixels_per_latent: int) -> None:
+    def __init__(self, unet: Any, pixels_per_latent: int) -> None:
         super().__init__()
-        self.unet: Any = unet
-        self._pixels_per_latent = pixels_per_latent
-        blocks = transformer_blocks(unet)
-        self._self_attention: list[Any] = [block.attn1 for block in blocks]
-        self._cross_attention: list[Any] = [block.attn2 for block in blocks]
+        self.unet, self.pixels_per_latent = unet, pixels_per_latent
+        self.is_inpainter = unet.config.in_channels > unet.config.out_channels
+        self.control: Callable[..., Any] | None = None  # a ControlNet's forward, which follows `pose_maps`
+        self._self_attention = [block.attn1 for block in transformer_blocks(unet)]
+        self._cross_attention = [block.attn2 for block in transformer_blocks(unet)]
+        self.layer_widths = [layer.query_dim for layer in self._self_attention]
         for own, text in zip(self._self_attention, self._cross_attention, strict=True):
-            own.set_processor(ExtendedSelfAttention())
-            text.set_processor(TextCrossAttention())
-
-    @property
-    def layer_widths(self) -> list[int]:
-        return [layer.query_dim for layer in self._self_attention]
-
-    def check_compatible(self, generator: UNet2DConditionModel, name: str) -> None:
-        if self.layer_widths != [block.attn1.query_dim for block in transformer_blocks(generator)]:
-            raise BootCompError(
-                f"The garment encoder and the generator '{name}' have different self-attention layers. "
-                "Use a generator of the architecture that the encoder was trained from."
-            )
-
-    def expect(self, passes: float, size: Sampling, compile: Choice = "auto") -> None:
-        """Compiles, if that many passes at that size earn it back."""
-        latents = passes * size.height * size.width / self._pixels_per_latent**2
-        if earns_compilation(self.unet, self.unet.device, latents) if compile == "auto" else compile:
-            compile_blocks(self.unet)
+            own.set_processor(processors.ExtendedSelfAttention())
+            text.set_processor(processors.TextCrossAttention())
 
     def forward(
         self,
         latents: Tensor,
         timesteps: Tensor,
         text: Text,
-        references: Sequence[Wiring],
+        references: Sequence[Wiring] | None = None,
         text_keys: Sequence[Wiring] | None = None,
         *,
-        control: Control | None = None,
+        pose_maps: Tensor | None = None,  # [batch, 3, height, width] in [0, 1]
         faces: Tensor | None = None,  # IP-Adapter's image embeddings
     ) -> Tensor:
-        """The prediction for noisy `latents`, whose self-attention is extended by `references`."""
-        like = self.unet.conv_in.weight
-        height, width = (side * self._pixels_per_latent for side in latents.shape[-2:])
+        like, unwired = self.unet.conv_in.weight, [None] * len(self.layer_widths)
+        height, width = (side * self.pixels_per_latent for side in latents.shape[-2:])
         # Filled on the device: a copy from the host would stall it, and cannot be part of a CUDA graph.
         sizes = [like.new_full((len(latents),), n, dtype=torch.float32) for n in (height, width, 0, 0, height, width)]
         added: dict[str, Any] = {"text_embeds": text.pooled.to(like), "time_ids": torch.stack(sizes, dim=1)}
         latents, context, down, middle = latents.to(like), text.context.to(like), None, None
-        if control:
+        if self.control and pose_maps is not None:
             noisy = latents[:, : self.unet.config.out_channels]  # an inpainting UNet reads more channels
-            maps, strength = control.maps.to(like), control.strength
-            down, middle = control.network(
-                noisy, timesteps, context, maps, strength, added_cond_kwargs=added, return_dict=False
+            down, middle = self.control(
+                noisy, timesteps, context, pose_maps.to(like), added_cond_kwargs=added, return_dict=False
             )
         if faces is not None:
             added["image_embeds"] = [faces]
-        with (
-            wired(self._self_attention, references),
-            wired(self._cross_attention, text_keys or [None] * len(self._cross_attention)),
-        ):
+        with wired(self._self_attention, references or unwired), wired(self._cross_attention, text_keys or unwired):
             return self.unet(
                 latents,
                 timesteps,
@@ -124,19 +81,15 @@ class Network(nn.Module):
         """References are clean, so they are read at timestep 0."""
         count = len(self._self_attention)
         taps = [Tap(projected, last=index == count - 1) for index in range(count)]
-        with suppress(StreamEnded):
+        with suppress(processors.StreamEnded):
             self(latents, latents.new_zeros(len(latents), dtype=torch.long), text, taps, [cross] * count)
         return [tap.kept for tap in taps]
 
     def features(self, latents: Tensor, text: Text) -> list[Tensor]:
-        """The encoder's part: each self-attention layer's input, as [references, tokens, channels]."""
         return [features for (features,) in self._read(latents, text, projected=False, cross=None)]
 
     def attend_to(self, features: Sequence[Tensor], counts: Sequence[int]) -> References:
-        """The generator's part: its own keys and values of `features`, of which row i owns the next `counts[i]`.
-
-        Neighbours with equal counts share one attention call, so nothing is padded or masked.
-        """
+        """Neighbours with equal counts share one attention call, so nothing is padded or masked."""
         runs = [(count, len(list(members))) for count, members in groupby(counts)]
         sizes = [count * rows for count, rows in runs]
         references = []
@@ -148,19 +101,21 @@ class Network(nn.Module):
         return references
 
     def reference_stream(self, latents: Tensor, like: Text) -> References:
-        """The decomposer's reference stream: no cross-attention and a zero pooled vector, one reference a row."""
-        text = like.zeros(len(latents))
-        layers = self._read(latents, text, projected=True, cross=Skipped())
+        layers = self._read(latents, like.zeros(len(latents)), projected=True, cross=Skipped())
         return [[Extension(len(latents), keys, values)] for keys, values in layers]
 
-    def text_keys(self, text: Text) -> list[TextKeys]:
-        """Project the text once for all sampling steps, passing over the all-zero rows at its start."""
-        zero_rows = text.zero_rows
-        with_text = text.context[zero_rows:].to(self.unet.conv_in.weight)
-        return [TextKeys(zero_rows, layer.to_k(with_text), layer.to_v(with_text)) for layer in self._cross_attention]
+    def conditioned(self, text: Text, references: References, **inputs: Tensor) -> Predict:
+        """Projects the text once for all sampling steps, passing over the all-zero rows at its start."""
+        context = text.context[text.zero_rows :].to(self.unet.conv_in.weight)
+        keys = [TextKeys(text.zero_rows, layer.to_k(context), layer.to_v(context)) for layer in self._cross_attention]
+        return partial(self, text=text, references=references, text_keys=keys, **inputs)
+
+    def shard_units(self) -> list[nn.Module]:
+        """A reference stream leaves a block by its taps and ends inside the last one, so the units are its parts."""
+        parts = [part for block in transformer_blocks(self.unet)[:-1] for part in (block.attn1, block.attn2, block.ff)]
+        return [*parts, *(each for each in self.unet.modules() if isinstance(each, ResnetBlock2D))]
 
     def freeze_tail(self) -> None:
-        """Freeze what runs after the last tap. In an encoder it gets no gradient, which DDP does not allow."""
         index = max(i for i, stage in enumerate(self.unet.up_blocks) if hasattr(stage, "attentions"))
         stage = self.unet.up_blocks[index]
         transformer = stage.attentions[-1]
