@@ -19,7 +19,7 @@ class Stopped(BootCompError):
 
 class NobodyFound(UnreadableImage):
     def __init__(self) -> None:
-        super().__init__("nobody was found in the photo")
+        super().__init__("nobody was found in the photo; use one that shows a person clearly")
 
 
 class NonFiniteImage(UnreadableImage):

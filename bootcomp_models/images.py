@@ -40,7 +40,7 @@ def opened(file: Picture) -> Iterator[Image.Image]:
     if "HEIF" not in Image.OPEN:
         register_heif_opener()
     name = "" if isinstance(file, bytes) else f"{file}: "
-    too_large = f"{name}it has more than {MAX_PIXELS // 10**6} megapixels"
+    too_large = f"{name}it has more than {MAX_PIXELS // 10**6} megapixels; scale it down"
     try:
         with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:

@@ -29,15 +29,15 @@ class Checked:
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Checked):
     height: int
-    """The working height in pixels, a multiple of 8."""
+    """The height in pixels of the pictures that this model reads and draws. It must be a multiple of 8."""
     width: int
-    """The working width in pixels, a multiple of 8."""
+    """Their width in pixels. It must be a multiple of 8."""
     steps: int
-    """Denoising steps."""
+    """The number of denoising steps for each picture."""
     sampler: str = "DDPM"
-    """Or another of diffusers' samplers, such as DDIM, Euler or DPMSolverMultistep."""
+    """The diffusers sampler to use, such as DDPM (as in the paper), DDIM, Euler or DPMSolverMultistep."""
     zero_snr: bool = False
-    """Rescale the base model's schedule to zero terminal SNR, as the authors did. A given checkpoint overrules this."""
+    """Rescale the noise schedule to zero terminal SNR, as the authors did. A loaded checkpoint uses its own value."""
 
     def __post_init__(self) -> None:
         self._require("from 8 to 4096", 8, 4096, "height", "width")
@@ -60,7 +60,7 @@ class Sampling(Checked):
         return {"zero_snr": self.zero_snr, **prompts}
 
     def trained_as(self, own: Self) -> Self:
-        """With the schedule and the prompt of a checkpoint, which would draw wrongly with others and not say so."""
+        """With the schedule and the prompt of a checkpoint, since other values would silently spoil its pictures."""
         learnt = {name: getattr(own, name) for name in ("zero_snr", *_LEARNT_PROMPTS) if hasattr(own, name)}
         return replace(self, **learnt)
 
@@ -72,9 +72,9 @@ class Sampling(Checked):
 @dataclass(frozen=True, kw_only=True)
 class DecomposerSampling(Sampling):
     scale: float = 2.0
-    """The guidance scale; 1 turns guidance off and halves the work."""
+    """The classifier-free guidance scale. 1 turns guidance off, which halves the work."""
     product_prompt: str = PRODUCT
-    """What the decomposer is asked to draw, in training too. A given checkpoint overrules this."""
+    """The decomposer's prompt, in training and sampling. A loaded checkpoint uses the one it was trained with."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -84,13 +84,13 @@ class DecomposerSampling(Sampling):
 @dataclass(frozen=True, kw_only=True)
 class ComposerSampling(Sampling):
     text_scale: float = 2.0
-    """How strongly to follow the prompt. Equal scales save a third of the work."""
+    """The guidance scale for the prompt. If it equals garment_scale, sampling takes a third less work."""
     garment_scale: float = 2.0
-    """How strongly to follow the garments."""
+    """The guidance scale for the garments. Higher values follow their pictures more closely."""
     garment_prompt: str = GARMENT
-    """What the encoder is told about each reference, in training too. A given checkpoint overrules this."""
+    """The encoder's prompt for each garment. A loaded checkpoint uses the one it was trained with."""
     outfit_prompt: str = OUTFIT
-    """For an outfit with no prompt of its own, and for the eval set."""
+    """The prompt for the evaluation set, and for any outfit that has no prompt of its own."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,33 +104,33 @@ RELEASED_COMPOSER = ComposerSampling(height=768, width=576, steps=30, text_scale
 @dataclass(frozen=True, kw_only=True)
 class Training(Checked):
     steps: int
-    """Optimiser steps."""
+    """The number of optimiser steps."""
     batch_size: int
-    """Samples in one step, over all devices."""
+    """The number of samples in one optimiser step, summed over all devices."""
     learning_rate: float = 1e-5
     optimizer: Literal["adam", "muon"] = "adam"
-    """adam, as in the paper, or muon, which suits tiny models."""
+    """Either adam, as in the paper, or muon, which trains tiny models in fewer steps."""
     warmup_steps: int = 0
     decay_share: float = 0.0
-    """The last share of the steps, over which the learning rate falls to zero."""
+    """The fraction of the steps, at the end of training, over which the learning rate falls to zero."""
     condition_dropout: float = 0.1
-    """The share of samples that see what the unconditional guidance branch sees."""
+    """The fraction of samples trained without their prompt (and the decomposer's segment), to enable guidance."""
     noise_shift: float = 1.0
-    """1 draws timesteps uniformly; more favours high noise."""
+    """Shifts the timesteps drawn in training. 1 draws them uniformly; larger values favour high noise."""
     max_gradient_norm: float = 1.0
     mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
-    """auto is bf16 where the device computes it natively, else fp16 on a GPU and none on a CPU."""
+    """auto uses bf16 if the device supports it, and otherwise fp16 on a GPU or float32 on a CPU."""
     seed: int = 0
     micro_batch_size: int = 2
-    """Samples on one device at a time; gradients accumulate up to batch_size."""
+    """The number of samples on one device at a time. Gradients accumulate until batch_size is reached."""
     gradient_checkpointing: bool | Literal["auto"] = "auto"
-    """auto recomputes activations only if a trial runs out of memory. If that is not enough, the micro-batch halves."""
+    """auto turns it on if a trial step runs out of memory. If memory is still short, the micro-batch is halved."""
     sharding: Literal["auto", "none", "devices", "host"] = "auto"
-    """Where FSDP keeps weights, gradients and Adam's state. auto is the first of the others that fits."""
+    """Split weights and optimiser state (FSDP) over GPUs (devices) or into RAM (host). auto does so only if needed."""
     checkpoint_every: int = 1000
-    """Steps between the checkpoints that an interrupted training resumes from."""
+    """Save a checkpoint at this interval, in steps. An interrupted training resumes from the latest."""
     preview_every: int = 1000
-    """Steps between sample pictures in TensorBoard."""
+    """Log sample pictures to TensorBoard at this interval, in steps."""
 
     def __post_init__(self) -> None:
         counts = ("steps", "batch_size", "micro_batch_size", "checkpoint_every", "preview_every")

@@ -33,7 +33,7 @@ class _Graph:
             self._step = self._record(latents.clone(), timestep.clone())
             torch.testing.assert_close(self._step(latents, timestep), eager, rtol=0.02, atol=0.02, equal_nan=True)
         except (RuntimeError, AssertionError) as error:
-            _log.warning("Sampling without a CUDA graph, which is slower: %s", str(error).partition("\n")[0])
+            _log.warning("Sampling goes on without a CUDA graph, so more slowly: %s", str(error).partition("\n")[0])
             self._step = self._predict
         return eager
 

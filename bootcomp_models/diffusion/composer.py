@@ -140,7 +140,8 @@ class Composer:
         backbone, is_inpainter = self.backbone, self.generator.is_inpainter
         if not canvases:
             if is_inpainter:
-                raise BootCompError(f"'{backbone.base.name}' is an inpainting model, so it needs a person to dress.")
+                name = backbone.base.name
+                raise BootCompError(f"The inpainting model '{name}' needs a person's photo. Give one, or change model.")
             return None
         pixels = to_tensor([each.frame.cut(each.photo) for each in canvases])
         stencils = [each.frame.cut(each.mask, "constant").convert("RGB") for each in canvases]

@@ -59,7 +59,7 @@ class Decomposer:
         """The same, from segments as [batch, 3, height, width] in [-1, 1]."""
         size = (self.sampling.height, self.sampling.width)
         if segments.shape[-2:] != size:
-            raise ValueError(f"Segments must be cut at the working size {size}, not {tuple(segments.shape[-2:])}.")
+            raise ValueError(f"The segments are {tuple(segments.shape[-2:])}. Fit the photo to {size} before cutting.")
 
         def batch(rows: Sequence[int]) -> list[Image.Image]:
             guided = self.guided(self.backbone.encode(segments[[*rows]]), [categories[row] for row in rows])

@@ -15,17 +15,17 @@ _FILES = {"lora": "pytorch_lora_weights.safetensors", "ip_adapter": "ip_adapter.
 @dataclass(frozen=True, kw_only=True)
 class Extras(Checked):
     parser: str = ""
-    """Finds the person for try-on and pose. Empty, here and below: the usual model for the generator."""
+    """The human parser for try-on and pose. Leave a model here empty to use the default for the generator."""
     pose_estimator: str = ""
-    """A ViTPose model."""
+    """The ViTPose model that finds the pose in a photo."""
     controlnet: str = ""
-    """An OpenPose ControlNet."""
+    """The OpenPose ControlNet that makes a picture follow a pose."""
     ip_adapter: str = ""
-    """A safetensors file, for faces."""
+    """The IP-Adapter that makes a picture follow a face, as a safetensors file."""
     image_encoder: str = ""
-    """The CLIP vision model that the IP-Adapter reads."""
+    """The CLIP vision model that encodes the face for the IP-Adapter."""
     lora: str = ""
-    """A safetensors file, for a style. Empty: none."""
+    """A LoRA that changes the style, as a safetensors file. Leave it empty to use none."""
     pose_strength: float = 1.0
     face_strength: float = 0.6
     lora_strength: float = 1.0

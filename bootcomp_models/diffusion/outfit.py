@@ -35,9 +35,9 @@ class Outfit:
         for text in (self.prompt, self.negative_prompt):
             check_prompt_length(text or "")
         if self.mask is not None and self.person is None:
-            raise BootCompError("A mask says where to repaint a person's photo, so give the person too.")
+            raise BootCompError("A mask was given without a person. Give the person's photo too, or drop the mask.")
         if self.pose is not None and self.pose_map is not None:
-            raise BootCompError("Give either a pose or a pose map.")
+            raise BootCompError("Both a pose photo and a pose map were given. Give only one of them.")
 
     @property
     def categories(self) -> list[str]:

@@ -86,6 +86,7 @@ def decode_images(backbone: Backbone, latents: Tensor) -> list[Image.Image]:
         # When a whole batch fails, the fault is the models', and going on would only reject everything.
         kind = BootCompError if len(finite) > 1 and not finite.any() else NonFiniteImage
         raise kind(
-            f"The models gave non-finite values in {backbone.dtype}. Use bfloat16 or float32, or check the weights."
+            f"The models produced non-finite values (NaN or infinity) in {backbone.dtype}. "
+            "Set dtype to bfloat16 or float32; if that does not help, check the weights."
         )
     return to_images(pixels)

@@ -46,7 +46,7 @@ def adapter_files(variant: Variant, folder: Path, setting: str, *, download: boo
         except Exception as error:
             raise unavailable(variant, folder, setting, error) from error
     if not (files := sorted(adapter.glob("adapter_*"))):
-        raise unavailable(variant, folder, setting, f"it has no {adapter.name}")
+        raise unavailable(variant, folder, setting, f"the folder {adapter.name} is missing or empty")
     return files
 
 

@@ -49,7 +49,7 @@ class Model:
     def error(self, cause: str) -> BootCompError:
         return BootCompError(
             f"Cannot load the model '{self.name}' named by {self.setting}: {cause.rstrip('.')}.\n"
-            f"Set {self.setting} to a hub name that you can reach, or to a folder that holds the model."
+            f"Set {self.setting} to a Hugging Face model that you can access, or to a folder that holds the model."
         )
 
     @contextmanager
@@ -80,7 +80,7 @@ class Model:
         """One safetensors file: the one named, or the one of the usual name in the named folder or repository."""
         name, _, revision = self.name.partition("@") if not Path(self.name).exists() else (self.name, "", "")
         if Path(name).suffix in (".bin", ".pt", ".pth", ".ckpt"):
-            raise self.error("it is a pickle, which could run code")
+            raise self.error("it is a pickle file, which could run code when loaded; convert it to safetensors")
         whole = name if name.endswith(".safetensors") else f"{name}/{usual_name}"
         if (path := Path(whole).expanduser()).is_file():
             return path

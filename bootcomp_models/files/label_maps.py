@@ -40,8 +40,8 @@ def load_label_map(file: ImageFile, label_count: int) -> Image.Image:
         values = np.asarray(ImageOps.exif_transpose(image))
     if values.max() >= label_count:
         raise UnreadableImage(
-            f"it has the value {values.max()}, but the labels end at {label_count - 1}. "
-            "Converting a palette PNG to grey destroys its labels"
+            f"it has the value {values.max()}, but the highest label is {label_count - 1}. "
+            "Converting a palette PNG to grey destroys its labels, so use the original file"
         )
     return Image.fromarray(values.astype(np.uint8))
 
@@ -61,7 +61,7 @@ def load_mask(file: Picture) -> Image.Image:
     # Soft edges and JPEG noise are few. Wide areas of colour or of middle grey mean another kind of picture.
     doubtful = (np.ptp(colours, axis=-1) > 32) | ((grey > 48) & (grey < 208))
     if not lit.any() or doubtful.sum() > 0.5 * lit.sum():
-        raise UnreadableImage("it is not a mask, which is white on the garment and black elsewhere")
+        raise UnreadableImage("it is not a mask: a mask must be white on the garment and black elsewhere")
     return Image.fromarray(lit.astype(np.uint8))
 
 

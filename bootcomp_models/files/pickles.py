@@ -27,9 +27,7 @@ def load_pickle(path: Path) -> Any:
     try:
         return torch.load(io.BytesIO(data), "cpu", weights_only=not is_known)
     except pickle.UnpicklingError:
-        raise ValueError(
-            f"{path} is not the published file, and loading it could run code. Download it again"
-        ) from None
+        raise ValueError(f"{path} is not the published file and could run code. Download it again") from None
 
 
 @contextmanager

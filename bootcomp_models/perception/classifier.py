@@ -21,7 +21,7 @@ class Classifier:
         model = Model.of(model, "classifier")
         self._vision = VisionModel(model, device)
         if not hasattr(self._vision.network, "get_text_features"):
-            raise model.error("it does not embed text, as CLIP and SigLIP do")
+            raise model.error("it has no text encoder; the classifier must be a model such as CLIP or SigLIP")
         with model.loading():
             self._tokenizer = AutoTokenizer.from_pretrained(model.locate())
         self._known: dict[str, Tensor] = {}

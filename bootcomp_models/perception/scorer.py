@@ -19,7 +19,7 @@ class Scorer:
     def __call__(self, worn: Sequence[Image.Image], products: Sequence[Image.Image]) -> list[float]:
         """Pair by pair, from 0 to 2."""
         if not (distances := self.distance(*self.embed([*worn, *products]).chunk(2))).isfinite().all():
-            raise NonFiniteImage("the scorer gave a non-finite distance")
+            raise NonFiniteImage("the scorer produced a non-finite distance (NaN or infinity)")
         return distances.clamp(0, 2).tolist()
 
     def table(self, worn: Sequence[Image.Image], products: Sequence[Image.Image]) -> Tensor:

@@ -63,7 +63,7 @@ def cut_segments(
     The authors keep every speck, and so does the default `least_area`.
     """
     if labels.shape != (photo.height, photo.width):
-        raise ValueError(f"The label map is {labels.shape}, but the photo is {(photo.height, photo.width)}.")
+        raise ValueError(f"The label map must have the photo's shape, {photo.size[::-1]}, not {labels.shape}.")
     pixels = to_tensor([photo])
     segments = []
     for category, values in ids.items():

@@ -33,7 +33,7 @@ class Shrinking:
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
                     raise BootCompError(
-                        "The device ran out of memory on a single picture. Offload, lower the size, or free the GPU."
+                        "Out of memory on a single picture. Turn on offload, lower the picture size, or free the GPU."
                     ) from None
                 self.limit = len(batch) // 2
         return results

@@ -38,7 +38,7 @@ def _why_no_gpu() -> str | None:
         return None
     if not (cuda := torch.version.cuda):
         return "it is built without CUDA. Install a CUDA build"
-    least = _LEAST_DRIVERS.get(cuda.partition(".")[0], "that of its release")
+    least = _LEAST_DRIVERS.get(cuda.partition(".")[0], "the version released with it")
     return (
         f"its CUDA {cuda} needs an NVIDIA driver of at least {least}. "
         "Update the driver, or install a torch that is built for the CUDA version that nvidia-smi shows"
@@ -52,7 +52,7 @@ def pick_device(device: Device = None) -> torch.device:
     if cause := _why_no_gpu():
         raise BootCompError(
             f"There is a GPU, but torch {torch.__version__} cannot use it: {cause}.\n"
-            'To run on the CPU all the same, set CUDA_VISIBLE_DEVICES="".'
+            'To run on the CPU instead, set CUDA_VISIBLE_DEVICES="".'
         )
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -109,5 +109,5 @@ def load_weights(
             folder, dtype=dtype, use_safetensors=is_safetensors, variant=variant, output_loading_info=True
         )
     if missing := sorted(name for name in report["missing_keys"] if not any(word in name for word in unused)):
-        raise model.error(f"it lacks {len(missing)} weights of a {type(module).__name__}, such as {missing[0]}")
+        raise model.error(f"it lacks {len(missing)} weights that a {type(module).__name__} needs, such as {missing[0]}")
     return module.to(device).requires_grad_(False).eval()

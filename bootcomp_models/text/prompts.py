@@ -11,7 +11,7 @@ LONGEST_PROMPT = 10_000  # characters. Shopping feeds allow a description of hal
 
 def check_prompt_length(prompt: str) -> None:
     if len(prompt) > LONGEST_PROMPT:
-        raise BootCompError(f"A prompt may have {LONGEST_PROMPT:,} characters, and this one has {len(prompt):,}.")
+        raise BootCompError(f"Shorten the prompt to {LONGEST_PROMPT:,} characters. It has {len(prompt):,}.")
 
 
 def well_formed(text: str) -> str:

@@ -55,7 +55,7 @@ class Encodings:
             for key, latents in zip(keys, backbone.encode(to_tensor(load(keys))), strict=True):
                 if not latents.isfinite().all():
                     raise BootCompError(
-                        f"The VAE gave non-finite values for the picture {key}. Use one that suits {backbone.dtype}."
+                        f"The VAE gave non-finite values for picture {key}. Use a VAE that works in {backbone.dtype}."
                     )
                 self._save("picture", key, latents=latents)
         shortest = backbone.text.length("")

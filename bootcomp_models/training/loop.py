@@ -128,9 +128,9 @@ def prepare_data(
 ) -> Steps:
     rank, ranks, backbone = accelerator.process_index, accelerator.num_processes, objective.backbone
     if not examples:
-        raise BootCompError("There are no examples to train on.")
+        raise BootCompError("There are no examples to train on. Give at least one.")
     if training.batch_size < ranks:
-        raise BootCompError(f"batch_size is {training.batch_size}, but each of the {ranks} devices needs a sample.")
+        raise BootCompError(f"Raise batch_size from {training.batch_size} to {ranks} or more: one for each device.")
     references = {reference for example in examples for reference in example.references}
     pictures = sorted({example.target for example in examples} | {picture for _, picture in references})
     template = getattr(objective.sampling, "garment_prompt", GARMENT)

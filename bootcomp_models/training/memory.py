@@ -56,7 +56,8 @@ def shard(accelerator: Accelerator, objective: Objective, training: Training, sh
     ranks, device = accelerator.num_processes, accelerator.device
     if training.optimizer != "adam" or accelerator.scaler or training.batch_size % ranks:
         raise BootCompError(
-            f"Sharded training needs Adam, bf16 or float32, and a batch_size that {ranks} devices divide."
+            f"Sharding needs optimizer = adam, mixed_precision = bf16 or no, and a batch_size divisible by {ranks}.\n"
+            "Change those training settings, or set sharding to none if the model fits on each device."
         )
     if not torch.distributed.is_initialized():
         torch.distributed.init_process_group(
@@ -110,6 +111,6 @@ def fit_activations(
     if is_gpu or training.gradient_checkpointing == "auto":
         place = next((place for place, choice in enumerate(choices) if fits(*choice)), len(choices))
     if (place := int(accelerator.gather(torch.tensor([place], device=device)).max())) == len(choices):
-        raise BootCompError("One sample does not fit in the device's memory. Set the training's sharding to \"host\".")
+        raise BootCompError('Training ran out of memory on a single sample. Set sharding = "host" to free the GPU.')
     objective.checkpoint_gradients(choices[place][0])
     return choices[place][1]

@@ -85,7 +85,7 @@ class Progress:
         sound = next((folder for folder in reversed(finished) if _is_sound(folder)), None)
         if finished and not sound:
             raise BootCompError(
-                f"Every checkpoint in {self._folder} is damaged.\nRestore one, or delete that folder to start again."
+                f"Every checkpoint in {self._folder} is damaged. Restore one, or delete the folder to train afresh."
             )
         self._accelerator.wait_for_everyone()
         if self._accelerator.is_main_process:
@@ -100,5 +100,5 @@ class Progress:
 def _is_sound(folder: Path) -> bool:
     damaged = damaged_files(folder) or [name for name in (_WEIGHTS, _OPTIMIZER) if not (folder / name).exists()]
     if damaged:
-        _log.warning("The checkpoint %s is damaged (%s), so the one before it is tried.", folder, ", ".join(damaged))
+        _log.warning("The checkpoint %s is damaged (%s), so trying the previous one.", folder, ", ".join(damaged))
     return not damaged

@@ -77,7 +77,7 @@ class Stepper:
         # Under fp16 an overflowing gradient is routine, and the scaler skips that step.
         if not math.isfinite(loss if accelerator.scaler else loss + norm):
             raise BootCompError(
-                f"The loss is {loss} at step {step}, with a gradient norm of {norm}.\n"
+                f"Training diverged: the loss is {loss} at step {step}, with a gradient norm of {norm}.\n"
                 "The last good checkpoint is kept. Lower the learning rate, or train in bf16 rather than fp16."
             )
         self.optimizer.param_groups[0]["lr"] = rate = training.learning_rate_at(step - 1)

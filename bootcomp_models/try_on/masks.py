@@ -59,6 +59,6 @@ def try_on_mask(parts: Mapping[str, Mask], categories: Sequence[str]) -> Mask:
         if slot not in _WORN_OVER:  # it may reach a little over its neighbours, as a longer top does
             room &= ~(union(HAIR, *{*_WORN_OVER} - replaced) | (staying & ~grown(old)))
         if not (room := room if slot in (HAT, SUNGLASSES) else room & ~union(FACE)).any():
-            raise UnreadableImage(f"the photo does not show where the {slot} would be worn; give a mask")
+            raise UnreadableImage(f"the photo does not show where to put the {slot}; give a mask of that area")
         whole |= room
     return whole

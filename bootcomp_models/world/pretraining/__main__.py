@@ -13,13 +13,15 @@ RECIPES = {
 
 
 def main() -> None:
-    command = ArgumentParser(description="Rebuild the demo's stand-in models. The first three build on each other.")
+    command = ArgumentParser(description="Rebuild the demo's stand-in models. The first three must go in order.")
     command.add_argument("models", nargs="*", metavar="MODEL", help=f"{', '.join(RECIPES)}; by default, all")
-    command.add_argument("--out", type=Path, default=BUILT_IN_FOLDER, help="by default, the package's own weights")
-    command.add_argument("--steps", type=int, help="in place of each recipe's own number")
+    command.add_argument(
+        "--out", type=Path, default=BUILT_IN_FOLDER, help="the output folder; by default, the package's"
+    )
+    command.add_argument("--steps", type=int, help="training steps; by default, each model's own number")
     options = command.parse_args()
     if unknown := set(options.models) - set(RECIPES):
-        command.error(f"there is no recipe for {', '.join(sorted(unknown))}")
+        command.error(f"there is no model called {', '.join(sorted(unknown))}")
     for name, recipe in RECIPES.items():
         if name in (options.models or RECIPES):
             recipe.pretrain(options.out, options.steps or recipe.STEPS)

@@ -71,7 +71,7 @@ class UNetBackbone(Backbone):
         try:
             sampler = kind.from_config(ddpm.config, **changes)
         except ImportError as error:
-            raise BootCompError(" ".join(str(error).split())) from None
+            raise BootCompError(f"Cannot use the sampler {sampling.sampler}: {' '.join(str(error).split())}") from None
         sampler.set_timesteps(sampling.steps)
         return sampler
 
