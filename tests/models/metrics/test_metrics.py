@@ -142,5 +142,7 @@ def test_an_absent_garment_gets_the_worst_score_and_a_thin_one_is_still_measured
         belt, [("a", "", mask), ("b", "", mask & False)]
     )
     assert (mask.sum(), absent.absent, absent.dino, absent.mp_lpips) == (85 * 3, True, 0, metric.miss)
+    white, black = (to_tensor([Image.new("RGB", (17, 17), colour)]) for colour in ("white", "black"))
+    assert absent.mp_lpips == pytest.approx(float(squared_distance(vgg.embed(white), vgg.embed(black))))
     assert present.mp_lpips < metric.miss / 4
     assert present.dino > 0.9

@@ -71,6 +71,14 @@ def test_offloaded_models_are_on_the_gpu_only_while_they_read(gpu, tiny, offload
     }
 
 
+@pytest.mark.parametrize(("gigabytes", "stays_on_gpu"), [(16, False), (24, True)])
+def test_by_default_only_a_small_gpu_offloads(gpu, tiny, monkeypatch, gigabytes, stays_on_gpu):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gigabytes * 2**30))
+    composer = composer_on(gpu, tiny)
+    assert {each.is_cuda for each in composer.encoder.parameters()} == {stays_on_gpu}
+    assert all(each.is_cuda for each in composer.generator.parameters())
+
+
 @pytest.mark.parametrize("part", ["decomp", "comp"])
 def test_a_trainings_forward_pass(gpu, tiny, tmp_path, part):
     backbone = Backbone.load(tiny("sdxl"), device=gpu, dtype="float32")

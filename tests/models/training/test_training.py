@@ -18,7 +18,7 @@ from bootcomp_models import BootCompError, Composer, Decomposer
 from bootcomp_models.errors import Stopped
 from bootcomp_models.settings import Training
 from bootcomp_models.text.prompts import GARMENT
-from bootcomp_models.training import memory
+from bootcomp_models.training import examples, memory
 from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.encoding_files import encoding_file
 from bootcomp_models.training.examples import Encodings
@@ -326,3 +326,14 @@ def test_a_long_caption_is_cached_whole_even_where_it_was_cached_cut_short(tiny,
     encodings.fill(backbone, [], [long, "a bag"], load)
     for prompt in (long, "a bag"):
         torch.testing.assert_close(encodings.text(prompt).context, backbone.text([prompt]).context)
+
+
+def test_a_new_prompt_is_tokenised_once_and_a_short_cached_one_is_not_opened(tiny, tmp_path, monkeypatch):
+    backbone, tokenised, prompts = objective_for("decomp", tiny("sdxl")).backbone, [], ["a hat", "a bag"]
+    tokenize = backbone.text.tokenize
+    monkeypatch.setattr(backbone.text, "tokenize", lambda prompt: tokenised.append(prompt) or tokenize(prompt))
+    Encodings(tmp_path).fill(backbone, [], prompts, load)
+    assert [each for each in tokenised if each] == prompts
+    for name in ("safe_open", "load_file", "save_file"):
+        monkeypatch.setattr(examples, name, lambda *_: pytest.fail("a cached prompt's file was touched"))
+    Encodings(tmp_path).fill(backbone, [], prompts, load)

@@ -35,6 +35,9 @@ def test_a_frame_holds_its_subject_and_keeps_its_proportions(width, height, rng)
     assert Image.fromarray(subject).crop(frame.in_photo).histogram()[-1] == subject.sum()
     assert frame.cut(photo).size == (48, 64)
     assert frame.laid_on(photo, frame.cut(photo)).tobytes() == photo.tobytes()
+    painted = np.asarray(frame.laid_on(photo, Image.new("L", (48, 64), 200))) == 200
+    assert painted[subject].all()
+    assert Image.fromarray(painted).getbbox() == frame.in_photo
     (across, down), (shown_across, shown_down) = (
         np.subtract(box[2:], box[:2]) for box in (frame.in_photo, frame.in_window)
     )

@@ -85,4 +85,4 @@ def test_the_recipes_rebuild_models_that_load(tmp_path):
         Backbone.load(Model(str(each / "backbone"), "base")).network() for each in (tmp_path, BUILT_IN_FOLDER)
     )
     assert [weight.shape for weight in rebuilt.parameters()] == [weight.shape for weight in shipped.parameters()]
-    assert Parser(tmp_path / "parser").ids == ATR
+    assert Parser(tmp_path / "parser").ids == Parser("builtin:parser").ids == ATR
