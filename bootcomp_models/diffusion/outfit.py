@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
+from PIL import Image
+
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.images import Picture
-from bootcomp_models.text.prompts import outfit_prompt, require_readable
+from bootcomp_models.images import Fit, Picture, fit_image, load_image
+from bootcomp_models.settings import Sampling
+from bootcomp_models.text.prompts import check_prompt_length, outfit_prompt
 
 Garments = Sequence[tuple[str, Picture]]
 """Category and picture; a category may repeat."""
@@ -30,15 +33,18 @@ class Outfit:
         if not self.garments:
             raise BootCompError("An outfit needs at least one garment.")
         for text in (self.prompt, self.negative_prompt):
-            require_readable(text or "")
+            check_prompt_length(text or "")
         if self.mask is not None and self.person is None:
-            raise BootCompError("A mask says where to repaint a person's photo, so give the person too.")
+            raise BootCompError("A mask was given without a person. Give the person's photo too, or drop the mask.")
         if self.pose is not None and self.pose_map is not None:
-            raise BootCompError("Give either a pose or a pose map.")
+            raise BootCompError("Both a pose photo and a pose map were given. Give only one of them.")
 
     @property
     def categories(self) -> list[str]:
         return [category for category, _ in self.garments]
+
+    def pictures(self, size: Sampling, fit: Fit) -> list[Image.Image]:
+        return [fit_image(load_image(picture), size.height, size.width, fit) for _, picture in self.garments]
 
     def worded(self, template: str) -> str:
         return outfit_prompt(self.categories, template) if self.prompt is None else self.prompt

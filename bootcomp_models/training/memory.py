@@ -5,12 +5,10 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, fully_shard
 
-from bootcomp_models.diffusion.backbones.unet.network import transformer_blocks
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.settings import Training
 from bootcomp_models.training.objectives import Objective
@@ -58,7 +56,8 @@ def shard(accelerator: Accelerator, objective: Objective, training: Training, sh
     ranks, device = accelerator.num_processes, accelerator.device
     if training.optimizer != "adam" or accelerator.scaler or training.batch_size % ranks:
         raise BootCompError(
-            f"Sharded training needs Adam, bf16 or float32, and a batch_size that {ranks} devices divide."
+            f"Sharding needs optimizer = adam, mixed_precision = bf16 or no, and a batch_size divisible by {ranks}.\n"
+            "Change those training settings, or set sharding to none if the model fits on each device."
         )
     if not torch.distributed.is_initialized():
         torch.distributed.init_process_group(
@@ -70,10 +69,7 @@ def shard(accelerator: Accelerator, objective: Objective, training: Training, sh
         "mp_policy": MixedPrecisionPolicy(half, torch.float32, cast_forward_inputs=False),
         **({"offload_policy": CPUOffloadPolicy(pin_memory=device.type == "cuda")} if sharding == "host" else {}),
     }
-    # A reference stream leaves a block by its taps and ends inside the last one, so the units are its parts.
-    unet = objective.network.unet
-    units = [part for block in transformer_blocks(unet)[:-1] for part in (block.attn1, block.attn2, block.ff)]
-    for unit in (*units, *(each for each in unet.modules() if isinstance(each, ResnetBlock2D)), objective):
+    for unit in (*objective.network.shard_units(), objective):
         unit.register_forward_hook(_own_storage)
         fully_shard(unit, **options)
 
@@ -115,6 +111,6 @@ def fit_activations(
     if is_gpu or training.gradient_checkpointing == "auto":
         place = next((place for place, choice in enumerate(choices) if fits(*choice)), len(choices))
     if (place := int(accelerator.gather(torch.tensor([place], device=device)).max())) == len(choices):
-        raise BootCompError("One sample does not fit in the device's memory. Set the training's sharding to \"host\".")
+        raise BootCompError('Training ran out of memory on a single sample. Set sharding = "host" to free the GPU.')
     objective.checkpoint_gradients(choices[place][0])
     return choices[place][1]

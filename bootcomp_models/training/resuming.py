@@ -70,15 +70,11 @@ class Progress:
                 fill(weight, [file.get_tensor(name) for file in files])
         saved = [torch.load(path, "cpu", weights_only=True, mmap=True) for path in rank_files(folder / _OPTIMIZER)]
         weights = self._optimizer.param_groups[0]["params"]
-        state = {
-            n: {
-                name: fill(
-                    torch.empty_like(weights[n] if value.ndim else value), [each["state"][n][name] for each in saved]
-                )
-                for name, value in moments.items()
-            }
-            for n, moments in saved[0]["state"].items()
-        }
+        state = {n: dict(moments) for n, moments in saved[0]["state"].items()}
+        for n, moments in state.items():
+            for name, value in moments.items():
+                empty = torch.empty_like(weights[n] if value.ndim else value)
+                moments[name] = fill(empty, [each["state"][n][name] for each in saved])
         self._optimizer.load_state_dict({**saved[0], "state": state})
         if self._accelerator.scaler and (folder / _SCALER).exists():
             self._accelerator.scaler.load_state_dict(torch.load(folder / _SCALER, weights_only=True))
@@ -89,7 +85,7 @@ class Progress:
         sound = next((folder for folder in reversed(finished) if _is_sound(folder)), None)
         if finished and not sound:
             raise BootCompError(
-                f"Every checkpoint in {self._folder} is damaged.\nRestore one, or delete that folder to start again."
+                f"Every checkpoint in {self._folder} is damaged. Restore one, or delete the folder to train afresh."
             )
         self._accelerator.wait_for_everyone()
         if self._accelerator.is_main_process:
@@ -104,5 +100,5 @@ class Progress:
 def _is_sound(folder: Path) -> bool:
     damaged = damaged_files(folder) or [name for name in (_WEIGHTS, _OPTIMIZER) if not (folder / name).exists()]
     if damaged:
-        _log.warning("The checkpoint %s is damaged (%s), so the one before it is tried.", folder, ", ".join(damaged))
+        _log.warning("The checkpoint %s is damaged (%s), so trying the previous one.", folder, ", ".join(damaged))
     return not damaged

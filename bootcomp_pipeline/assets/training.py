@@ -28,7 +28,7 @@ def _objective(part: str, weights: Weights, accelerator: Accelerator) -> Objecti
         return DecomposerObjective(backbone, network, weights.project.settings.decomposition.sampling)
     backbone = Backbone.load(weights.generator, weights.vae, accelerator.device)
     start = weights.named("models.encoder")
-    encoder = backbone.network(start or weights.base, ENCODER if start else "unet", torch.float32, on_host=True)
+    encoder = backbone.network(start or weights.base, ENCODER if start else "", torch.float32, on_host=True)
     generator = backbone.network(dtype=_HALF.get(accelerator.mixed_precision, torch.float32))
     return EncoderObjective(backbone, encoder, generator, weights.composer_sampling())
 

@@ -95,9 +95,7 @@ def against_truth(weights: Weights, composer: Composer, with_baselines: bool) ->
     ]
     models, figures = {"trained": composer}, {}
     if with_baselines:
-        models["untrained"] = Composer(
-            backbone, backbone.network(weights.base, "unet"), composer.generator, composer.sampling
-        )
+        models["untrained"] = Composer(backbone, backbone.network(weights.base), composer.generator, composer.sampling)
         figures["product_views"] = _product_views(weights, photos, backbone)
     people = {name: _dress(model, outfits) for name, model in models.items()}
     parser = Parser(weights.model("models.parser"), backbone.device)

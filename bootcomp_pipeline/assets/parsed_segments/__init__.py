@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from bootcomp_models.perception.parser import label_names
 from bootcomp_models.text.categories import LabelIds, label_ids
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.lineage.asset import Before
@@ -46,14 +47,12 @@ class ParsedSegments(RowAsset):
         return bool(self.settings.models.parser) and any(not (entry.labels and entry.scheme) for entry in entries)
 
     def label_ids(self, scheme: str) -> LabelIds:
-        if scheme == PARSER:
-            if not (parser := self.weights.named("models.parser")):
-                return {}
-            with parser.loading():
-                config = json.loads((parser.locate(download=self.weights.download) / "config.json").read_bytes())
-                names = {int(label): name for label, name in config["id2label"].items()}
-        else:
+        if scheme != PARSER:
             names = dict(enumerate(SCHEMES[scheme]))
+        elif parser := self.weights.named("models.parser"):
+            names = label_names(parser, download=self.weights.download)
+        else:
+            return {}
         return label_ids(names, self.settings.categories.spellings)
 
     def _recipe(self, scheme: str) -> str:

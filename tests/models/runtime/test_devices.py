@@ -71,6 +71,14 @@ def test_offloaded_models_are_on_the_gpu_only_while_they_read(gpu, tiny, offload
     }
 
 
+@pytest.mark.parametrize(("gigabytes", "stays_on_gpu"), [(16, False), (24, True)])
+def test_by_default_only_a_small_gpu_offloads(gpu, tiny, monkeypatch, gigabytes, stays_on_gpu):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=gigabytes * 2**30))
+    composer = composer_on(gpu, tiny)
+    assert {each.is_cuda for each in composer.encoder.parameters()} == {stays_on_gpu}
+    assert all(each.is_cuda for each in composer.generator.parameters())
+
+
 @pytest.mark.parametrize("part", ["decomp", "comp"])
 def test_a_trainings_forward_pass(gpu, tiny, tmp_path, part):
     backbone = Backbone.load(tiny("sdxl"), device=gpu, dtype="float32")
@@ -153,7 +161,7 @@ def test_a_failed_capture_gives_the_usual_stream_back(monkeypatch):
     fakes = {"stream": stream, "graph": graph, "CUDAGraph": object, "device": nullcontext}
     for name, fake in {**fakes, "Stream": lambda _: "side", "current_stream": lambda _: streams.current}.items():
         monkeypatch.setattr(torch.cuda, name, fake)
-    predict = acceleration.replayed(torch.add, torch.device("cuda"), 50)
+    predict = acceleration.with_cuda_graph(torch.add, torch.device("cuda"), 50)
     assert [float(predict(torch.tensor(1.0), torch.tensor(n))) for n in (1.0, 2.0)] == [2, 3]
     assert streams.current == "usual"
 
