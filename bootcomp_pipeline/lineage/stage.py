@@ -121,7 +121,7 @@ class Stage(View, ABC):
         empty = outcomes.filter(outcome=NOTHING_FOUND)["reason"].value_counts()
         rejections = outcomes.filter(outcome=REJECTED).select("input", "reason").rows()
         status = Status(len(self.rows()), CURRENT if len(self.inputs) else MISSING, left=len(untried))
-        status.notes = [f"{reason}: {count} times" for reason, count in empty.rows()]
+        status.notes = [f"{reason}, for {count} of the inputs" for reason, count in empty.rows()]
         status.rejections, status.retry = rejections, bool(rejections)
         if status.left:
             stored = self.store.read(self.table, [name for name in ("recipe", "photo") if name in self.table.columns])

@@ -1,6 +1,5 @@
 """From a photo to its worn garments: S(y, m) in BootComp, Section 3.1."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 

@@ -52,7 +52,7 @@ def test_a_wide_photo_is_padded_and_an_empty_label_map_is_nothing_found(shop):
     assert shop.run("parsed_segments") == {"human_photos": 2, "parsed_segments": 1}
     red = segments_of(shop, "1_0")["dress"][..., 0] > 200
     assert red.any(axis=0).sum() == pytest.approx(red.any(axis=1).sum(), abs=3)  # the square is still square
-    assert "1: no garment was found" in shop.command("status")
+    assert "no garment was found in the photo, for 1 of the inputs" in shop.command("status")
     assert (shop.run("parsed_segments"), len(shop.launched)) == ({}, 1)
 
 
@@ -78,7 +78,7 @@ def test_a_product_with_a_coarse_category_gets_one_of_its_choices(shop, tiny):
         "person,garment,category\na.png,a product.png,Bottoms\nb.png,b product.png,Belts\n",
     )
     shop.set(f"models.classifier={tiny('siglip')}")
-    assert shop.run("single_pair_corpus") == {"single_pair_corpus": 1}
+    assert shop.run("single_pair_corpus") == {"human_photos": 2, "single_pair_corpus": 1}
     assert shop.library.pairs()["category"][0] in ("skirt", "pants")
 
 
