@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage import Asset
 from bootcomp_pipeline.store import tables
 
 _NAMES = (

@@ -1,9 +1,7 @@
 """The encoder that the project generates with."""
 
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.status import Forecast, Result, Status
+from bootcomp_pipeline.lineage import Before, Forecast, Result, Run, Status
 
 
 class CompositionEncoder(TrainedEncoder):

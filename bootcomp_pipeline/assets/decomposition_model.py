@@ -14,12 +14,8 @@ from bootcomp_models.files.hub import Model
 from bootcomp_models.settings import DecomposerSampling, Training
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
-from bootcomp_pipeline.lineage import recipes
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.models import ModelAsset
-from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage import Before, Forecast, ModelAsset, Result, Run, Status, recipes
 from bootcomp_pipeline.lineage.sets import save_set, set_key
-from bootcomp_pipeline.lineage.status import Forecast, Result, Status
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.tables import TEST, TRAIN, TRAINING_SETS

@@ -14,10 +14,7 @@ from bootcomp_models.text.prompts import outfit_prompt
 from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.sets import SetAsset
-from bootcomp_pipeline.lineage.status import Forecast, Result, Status
+from bootcomp_pipeline.lineage import Before, Forecast, Result, Run, SetAsset, Status
 from bootcomp_pipeline.store.schema import TEXTS, Column, one_of, set_table
 from bootcomp_pipeline.store.store import frame
 from bootcomp_pipeline.store.tables import HEADS, MODELS, PHOTOS, TEST, TRAIN, TRAINING_SETS
@@ -74,11 +71,8 @@ class EvalSet(SetAsset):
 
     @cached_property
     def members(self) -> pl.DataFrame:
-        origin, garments, own = (
-            "products",
-            self.of(SinglePairCorpus).complete_pairs().filter(split=TEST),
-            self.ingredients(),
-        )
+        own = self.ingredients()
+        origin, garments = "products", self.of(SinglePairCorpus).complete_pairs().filter(split=TEST)
         if garments.is_empty():
             origin, tested = "generated", self.store.read(PHOTOS).filter(split=TEST).select(photo="key")
             garments = self.of(DecomposedGarments).complete_rows().join(tested, on="photo").rename({"key": "product"})

@@ -10,10 +10,8 @@ from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.accounts import HEAD, rejected_files, rejected_shares
 from bootcomp_pipeline.corpus.ingest import ingest, preview, version_of
 from bootcomp_pipeline.corpus.scanning import Scan, scan
-from bootcomp_pipeline.lineage.asset import Asset, Before
-from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage import CURRENT, MISSING, STALE, Asset, Before, Forecast, Result, Run, Status
 from bootcomp_pipeline.lineage.sets import column_key
-from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Forecast, Result, Status
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.schema import Table
 from bootcomp_pipeline.store.store import Store

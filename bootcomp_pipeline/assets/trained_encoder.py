@@ -14,10 +14,7 @@ from bootcomp_models.settings import Training
 from bootcomp_pipeline.assets.captions import Captions
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
 from bootcomp_pipeline.assets.filtered_multi_garment_set.ablations import training_of
-from bootcomp_pipeline.lineage.asset import Asset
-from bootcomp_pipeline.lineage.models import ModelAsset
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.status import Result
+from bootcomp_pipeline.lineage import Asset, ModelAsset, Result, Run
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.project.project import as_setting
 from bootcomp_pipeline.sources.listing import Entry

@@ -8,17 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.lineage.status import (
-    CURRENT,
-    MISSING,
-    STALE,
-    Forecast,
-    NotMade,
-    Result,
-    Status,
-    Unfinished,
-    reason_of,
-)
+from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Forecast, NotMade, Result, Status
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import Table
@@ -30,6 +20,12 @@ if TYPE_CHECKING:
 
 Before = Callable[[type["Asset"]], Forecast]
 """The forecast of an asset that runs earlier."""
+
+
+def _reason(error: BootCompError) -> str:
+    """That something upstream was never made needs no saying: it shows on that asset's own line."""
+    line = str(error).partition("\n")[0].rstrip(".")
+    return f"waiting, because {line}" * error.is_begun if isinstance(error, NotMade) else line
 
 
 class View:
@@ -62,7 +58,7 @@ class View:
     def not_made(self, detail: str | None = None) -> NotMade:
         where, option = (f" at tau {self.tau}", f" --tau {self.tau}") if self.partition else ("", "")
         cure = f"Run `bootcomp run --until {self.name}{option}` first."
-        return (Unfinished if detail else NotMade)(f"{self.name}{where} {detail or 'has not been made'}.\n{cure}")
+        return NotMade(f"{self.name}{where} {detail or 'has not been made'}.\n{cure}", is_begun=bool(detail))
 
 
 class Asset(View, ABC):
@@ -136,7 +132,7 @@ class Asset(View, ABC):
         try:
             return self.compare()
         except BootCompError as error:
-            why = reason_of(error)
+            why = _reason(error)
             return Status(state=STALE if why and self.has_output else MISSING, why=why, wanted=str(error))
 
     def compare_head(self, wanted: Callable[[], tuple[str, int]], rows: int = 1) -> Status:
@@ -145,7 +141,7 @@ class Asset(View, ABC):
         try:
             status.wanted, status.left = wanted()
         except BootCompError as error:
-            status.why, status.wanted = reason_of(error), str(error)
+            status.why, status.wanted = _reason(error), str(error)
         else:
             if status.wanted == made and not status.left:
                 status.state = CURRENT

@@ -18,7 +18,6 @@ class Status:
     costly: bool = False  # bringing it up to date trains a model, or replaces every row
     retry: bool = False  # though it is up to date, a run has something to try, such as a rejected input
     shards: dict[str, str] | None = None  # the state of those that are not up to date, if they can differ
-    warning: str | None = None
     notes: list[str] = field(default_factory=list)
     rejections: list[tuple[str, str]] = field(default_factory=list)  # what, and why
 
@@ -45,14 +44,8 @@ class Result:
 
 
 class NotMade(BootCompError):
-    """Something upstream has not been materialised."""
+    """Something upstream has not been materialised, or not to its end."""
 
-
-class Unfinished(NotMade):
-    """It has been begun, but not finished."""
-
-
-def reason_of(error: BootCompError) -> str:
-    """That something upstream was never made needs no saying: it shows on that asset's own line."""
-    line = str(error).partition("\n")[0].rstrip(".")
-    return f"waiting, because {line}" if isinstance(error, Unfinished) else "" if isinstance(error, NotMade) else line
+    def __init__(self, message: str, is_begun: bool = False) -> None:
+        super().__init__(message)
+        self.is_begun = is_begun

@@ -16,8 +16,7 @@ from bootcomp_pipeline.assets.composition_encoder import CompositionEncoder
 from bootcomp_pipeline.assets.eval_report import EvalReport
 from bootcomp_pipeline.assets.eval_set import EvalSet
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
-from bootcomp_pipeline.lineage.asset import Asset
-from bootcomp_pipeline.lineage.status import CURRENT
+from bootcomp_pipeline.lineage import CURRENT, Asset
 from bootcomp_pipeline.orchestration.statuses import Statuses
 
 

@@ -1,6 +1,5 @@
 """Derives Dagster's assets and checks from the declarations."""
 
-import inspect
 import os
 import warnings
 from collections.abc import Iterator
@@ -18,10 +17,8 @@ from bootcomp_pipeline.assets.catalog import ASSETS
 from bootcomp_pipeline.assets.human_photos import SOURCE_FILES, HumanPhotos
 from bootcomp_pipeline.corpus.scanning import scan
 from bootcomp_pipeline.disk import explaining_full_disk
-from bootcomp_pipeline.lineage.asset import Asset, View
-from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage import CURRENT, Asset, Run, Status, View
 from bootcomp_pipeline.lineage.stage import shard_keys
-from bootcomp_pipeline.lineage.status import CURRENT, Status
 from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.orchestration import launching
 from bootcomp_pipeline.orchestration.cluster.spreading import spread
@@ -129,9 +126,7 @@ def _definition(asset: Asset) -> dg.AssetsDefinition:
         ]
         options["metadata"] = {"dagster/table_name": table.name, "dagster/column_schema": dg.TableSchema(columns)}
     options["deps"] = [_dependency(each, asset) for each in kind.upstream] or [SOURCE_FILES]
-    return dg.asset(name=kind.name, description=inspect.getdoc(kind), code_version=asset.code_version, **options)(
-        compute
-    )
+    return dg.asset(name=kind.name, description=kind.__doc__, code_version=asset.code_version, **options)(compute)
 
 
 def staleness_warning(status: Status) -> str | None:
@@ -143,8 +138,9 @@ def _check(kind: type[Asset], name: str) -> dg.AssetChecksDefinition:
     find = getattr(kind, name, lambda asset: staleness_warning(asset.status))
 
     @dg.asset_check(asset=kind.name, name=name, description=find.__doc__ or "Warns when `bootcomp status` would.")
-    def check(project: ProjectResource) -> dg.AssetCheckResult:
-        warning = find(kind(Weights(project.open(), download=False)))
+    def check(context: dg.AssetCheckExecutionContext, project: ProjectResource) -> dg.AssetCheckResult:
+        tau = context.run.tags.get("dagster/partition") if kind.by == "tau" else None
+        warning = find(kind(Weights(project.open(), download=False), tau and taus.tau_key(tau)))
         return dg.AssetCheckResult(passed=not warning, severity=dg.AssetCheckSeverity.WARN, description=warning)
 
     return check

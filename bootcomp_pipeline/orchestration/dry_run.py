@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bootcomp_pipeline.lineage.asset import Asset
-from bootcomp_pipeline.lineage.status import CURRENT, STALE, Forecast
+from bootcomp_pipeline.lineage import CURRENT, STALE, Asset, Forecast
 from bootcomp_pipeline.orchestration.request import Request
 from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.project.project import Project
@@ -54,9 +53,7 @@ def describe(forecasts: Mapping[Asset, Forecast]) -> Iterator[str]:
         yield "\nNothing to compute."
         return
     seconds = [each.seconds for each in forecasts.values()]
-    total, unknown = (
-        sum(filter(None, seconds)),
-        ", plus the steps marked ?, which have not been timed yet" * (None in seconds),
-    )
+    total = sum(filter(None, seconds))
+    unknown = ", plus the steps marked ?, which have not been timed yet" * (None in seconds)
     yield f"\nAbout {_duration(total)}{unknown}." if total or not unknown else "\nNo step has been timed yet."
     yield "Counts after a step that has work to do are estimates. A model whose rows stay the same is not retrained."

@@ -90,10 +90,8 @@ def launch(context: dg.AssetExecutionContext | dg.OpExecutionContext, task: Task
     with task.project.task_folder(shared=bool(launcher)) as folder:
         task.save(folder)
         command, variables = launch_command(ranks_here(task.project), folder, machines)
-        injector, reader = (
-            dg.PipesFileContextInjector(str(folder / "context")),
-            dg.PipesFileMessageReader(str(folder / "messages")),
-        )
+        injector = dg.PipesFileContextInjector(str(folder / "context"))
+        reader = dg.PipesFileMessageReader(str(folder / "messages"))
         with dg.open_pipes_session(context, injector, reader) as pipes:
             environment = {**defaults, **os.environ, **variables, **pipes.get_bootstrap_env_vars()}
             status = run_child(

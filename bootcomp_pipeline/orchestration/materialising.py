@@ -9,33 +9,29 @@ import dagster as dg
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
-from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage import Asset
 from bootcomp_pipeline.orchestration.definitions import definitions_for, run_request
 from bootcomp_pipeline.orchestration.instance import QUIET, owner_tags, wait_for_devices
 from bootcomp_pipeline.orchestration.staleness import in_step
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import PARTITIONS
 
-Materialiser = Callable[[Asset], tuple[dict[str, Any], list[str | None]]]
-"""Gives the asset's metadata, and any warnings."""
-
 
 @contextmanager
-def materialiser(project: Project, say: Callable[[str], None]) -> Iterator[Materialiser]:
+def materialiser(project: Project, say: Callable[[str], None]) -> Iterator[Callable[[Asset], dict[str, Any]]]:
     with in_step(project) as instance:
         yield partial(_materialise, definitions_for(project).resolve_implicit_global_asset_job_def(), instance, say)
 
 
-def _materialise(
-    job: dg.JobDefinition, instance: dg.DagsterInstance, say: Callable[[str], None], asset: Asset
-) -> tuple[dict[str, Any], list[str | None]]:
+def _materialise(job: Any, instance: dg.DagsterInstance, say: Callable[[str], None], asset: Asset) -> dict[str, Any]:
+    """Returns the asset's metadata."""
     if is_new_tau := asset.partition and not instance.has_dynamic_partition(PARTITIONS, asset.tau):
         instance.add_dynamic_partitions(PARTITIONS, [asset.tau])
     if asset.uses_devices:
         wait_for_devices(instance, say)
     request = run_request(asset, asset.settings.corpus.shards)
     options = {"asset_selection": request.asset_selection, "tags": {**request.tags, **owner_tags(instance)}}
-    result = job.execute_in_process(QUIET, instance, request.partition_key, raise_on_error=False, **options)  # type: ignore[arg-type]
+    result = job.execute_in_process(QUIET, instance, request.partition_key, raise_on_error=False, **options)
     if is_new_tau and asset.of(FilteredMultiGarmentSet).head is None:
         instance.delete_dynamic_partition(PARTITIONS, asset.tau)  # or the daemon would take it up some day
     if not result.success:
@@ -45,12 +41,5 @@ def _materialise(
             if failure.error and "Interrupt" not in (failure.error.cls_name or ""):
                 raise RuntimeError(f"{event.step_key} failed:\n{failure.error.to_string()}")
         raise KeyboardInterrupt
-    metadata = {
-        name: each.value for name, each in result.asset_materializations_for_node(asset.name)[0].metadata.items()
-    }
-    failed = [
-        check.description
-        for check in result.get_asset_check_evaluations()
-        if not check.passed and check.check_name in asset.checks
-    ]
-    return metadata, [*failed, metadata.get("warning")]  # type: ignore[list-item]
+    (made,) = result.asset_materializations_for_node(asset.name)
+    return {name: each.value for name, each in made.metadata.items()}

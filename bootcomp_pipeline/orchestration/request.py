@@ -6,8 +6,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.assets.catalog import assets_until
 from bootcomp_pipeline.assets.composition_encoder import CompositionEncoder
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
-from bootcomp_pipeline.lineage.asset import Asset
-from bootcomp_pipeline.lineage.status import STALE, Status
+from bootcomp_pipeline.lineage import STALE, Asset, Status
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.project.weights import Weights

@@ -6,23 +6,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from bootcomp_models.runtime.signals import sparing_children_ctrl_c
 from bootcomp_pipeline.assets.eval_report import EvalReport
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, tau_scorer
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
-from bootcomp_pipeline.lineage.asset import Asset
-from bootcomp_pipeline.lineage.status import CURRENT
+from bootcomp_pipeline.lineage import CURRENT, Asset
 from bootcomp_pipeline.orchestration.request import Request
 from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.startup import importing
-
-if TYPE_CHECKING:
-    from bootcomp_pipeline.orchestration.materialising import Materialiser
 
 COUNTS = ("computed", "reused", "rejected")
 
@@ -33,13 +29,12 @@ class Outcome:
     reports: list[Path] = field(default_factory=list)
 
     def add(self, asset: Asset, numbers: Sequence[int]) -> str:
-        totals = self.counts.setdefault(asset.name, dict.fromkeys(COUNTS, 0))
+        totals, line = self.counts.setdefault(asset.name, dict.fromkeys(COUNTS, 0)), f"{asset.label:<44}"
         for name, number in zip(COUNTS, numbers, strict=True):
             totals[name] += number
+            line += f"{number:>8} {name}"
         self.reports += [asset.page] if isinstance(asset, EvalReport) else []
-        return f"{asset.label:<44}" + "".join(
-            f"{number:>8} {name}" for name, number in zip(COUNTS, numbers, strict=True)
-        )
+        return line
 
 
 def run(project: Project, request: Request, say: Callable[[str], None]) -> Outcome:
@@ -51,7 +46,7 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
         confirm(FilteredMultiGarmentSet(weights, tau))
 
     @cache
-    def dagster() -> Materialiser:
+    def dagster() -> Callable[[Asset], dict[str, Any]]:
         """Importing and opening Dagster takes longer than all the rest of a run with nothing to do."""
         with importing():
             from bootcomp_pipeline.orchestration.materialising import materialiser
@@ -67,12 +62,13 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
             if (status.state == CURRENT and not status.retry) or request.spares(asset, status):
                 remark = "" if status.state == CURRENT else f"  stale ({status.why}); `bootcomp run` retrains it"
                 say(outcome.add(asset, [0, status.rows, len(status.rejections)]) + remark)
-                warnings = [status.warning, *(getattr(asset, check)() for check in asset.checks)]
             else:
-                metadata, warnings = dagster()(asset)
+                metadata = dagster()(asset)
                 say(f"{outcome.add(asset, [metadata[name] for name in COUNTS])}  {time.monotonic() - started:6.1f} s")
                 statuses = Statuses(project)
-            for warning in filter(None, warnings):
+            for warning in filter(
+                None, (getattr(statuses.of(type(asset), asset.tau), each)() for each in asset.checks)
+            ):
                 say(f"Warning: {warning}")
         if not statuses.are_shown:
             dagster()

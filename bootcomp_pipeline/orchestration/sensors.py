@@ -9,7 +9,7 @@ from bootcomp_models.keys import key_of
 from bootcomp_pipeline.assets.catalog import ASSETS
 from bootcomp_pipeline.assets.human_photos import SOURCE_FILES, HumanPhotos
 from bootcomp_pipeline.corpus.scanning import scan
-from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage import Asset
 from bootcomp_pipeline.lineage.stage import shard_keys
 from bootcomp_pipeline.orchestration.automation import Memory, next_step
 from bootcomp_pipeline.orchestration.definitions import ProjectResource, run_request

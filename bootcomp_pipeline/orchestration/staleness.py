@@ -5,9 +5,10 @@ training set as it was, or that `forget` deleted rows. Where it differs from the
 event is recorded without a run. It repeats the last one, with the versions that give the store's answer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.data_version import CachingStaleStatusResolver  # no public API tells what the UI shows
@@ -16,16 +17,9 @@ from dagster._core.loader import LoadingContextForTest
 from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_models.files.atomic import write_whole
 from bootcomp_pipeline.assets.catalog import ASSETS
-from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage import CURRENT, MISSING, STALE, Asset, Status
 from bootcomp_pipeline.lineage.stage import shard_keys
-from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Status
-from bootcomp_pipeline.orchestration.definitions import (
-    CODE_VERSION,
-    MANY_SHARDS,
-    UP_TO_DATE,
-    definitions_for,
-    staleness_warning,
-)
+from bootcomp_pipeline.orchestration import definitions
 from bootcomp_pipeline.orchestration.instance import open_instance, unfinished_work
 from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.orchestration.tau_partitions import tau_partitions
@@ -41,14 +35,10 @@ def _last(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None 
     return records[0] if records else None
 
 
-def _show(
-    resolver: CachingStaleStatusResolver,
-    instance: dg.DagsterInstance,
-    asset: Asset,
-    parts: dict[str | None, tuple[str, Status]],
-) -> None:
-    """`parts` has each partition's state."""
-    node = resolver.asset_graph.get(key := dg.AssetKey(asset.name))
+def _show(instance: dg.DagsterInstance, graph: Any, asset: type[Asset], parts: Mapping[Any, Status]) -> None:
+    """`parts` has the status behind each partition."""
+    resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+    node = graph.get(key := dg.AssetKey(asset.name))
 
     @cache
     def inputs() -> dict[str, str]:
@@ -59,37 +49,38 @@ def _show(
             tags[f"dagster/input_data_version/{name}"] = resolver.get_current_data_version(parent).value
         return tags
 
-    if asset.by == "shard" and len(parts) >= MANY_SHARDS:
-        made, warning = instance.get_materialized_partitions(key), staleness_warning(next(iter(parts.values()))[1])
+    if asset.by == "shard" and len(parts) >= definitions.MANY_SHARDS:
+        made, warning = (
+            instance.get_materialized_partitions(key),
+            definitions.staleness_warning(next(iter(parts.values()))),
+        )
         facts = {"passed": not warning, "description": warning, "severity": dg.AssetCheckSeverity.WARN}
-        instance.report_runless_asset_event(dg.AssetCheckEvaluation(key, UP_TO_DATE, **facts))  # type: ignore[arg-type]
-        wrong = [each for each, (state, _) in parts.items() if state != MISSING and each not in made]
+        instance.report_runless_asset_event(dg.AssetCheckEvaluation(key, definitions.UP_TO_DATE, **facts))  # type: ignore[arg-type]
+        wrong = [each for each in parts if parts[each].state_of(each) != MISSING and each not in made]
     else:
-        wrong = [each for each, (state, _) in parts.items() if _STATES[resolver.get_status(key, each).name] != state]
+        wrong = [each for each in parts if _STATES[resolver.get_status(key, each).name] != parts[each].state_of(each)]
     for partition in wrong:
-        (state, status), record = parts[partition], _last(instance, key, partition)
+        state, record = parts[partition].state_of(partition), _last(instance, key, partition)
         last = record.asset_materialization if record else None
         version = (last.tags or {}).get(_DATA_VERSION, _NOTHING) if last else _NOTHING
         tags = {
             **inputs(),
-            CODE_VERSION: str(node.code_version) if state == CURRENT else "out-of-date",
+            definitions.CODE_VERSION: str(node.code_version) if state == CURRENT else "out-of-date",
             _DATA_VERSION: _NOTHING if state == MISSING else "stored" if version == _NOTHING else version,
         }
-        said = f"Nothing was computed. `bootcomp status` finds it {state}. {status.why * (state != CURRENT)}"
+        said = f"Nothing was computed. `bootcomp status` finds it {state}. {parts[partition].why * (state != CURRENT)}"
         instance.report_runless_asset_event(dg.AssetMaterialization(key, said, last and last.metadata, partition, tags))
 
 
 def show_statuses(instance: dg.DagsterInstance, statuses: Statuses) -> None:
-    graph, taus = definitions_for(statuses.project).resolve_asset_graph(), tau_partitions(instance, statuses.project)
-    parts: dict[str | None, tuple[str, Status]]
+    graph, taus = (
+        definitions.definitions_for(statuses.project).resolve_asset_graph(),
+        tau_partitions(instance, statuses.project),
+    )
+    whole: dict[str | None, Any] = {"shard": shard_keys(statuses.settings.corpus.shards), None: [None]}
     for kind in ASSETS.values():
-        if kind.by == "tau":
-            parts = {key: ((status := statuses(kind, tau)).state, status) for key, tau in taus.items()}
-        else:
-            status, keys = statuses(kind), shard_keys(statuses.settings.corpus.shards) if kind.by else [None]
-            parts = {key: (status.state_of(key), status) for key in keys}
-        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))  # it caches
-        _show(resolver, instance, statuses.of(kind), parts)
+        partitions = taus if kind.by == "tau" else dict.fromkeys(whole[kind.by])
+        _show(instance, graph, kind, {key: statuses(kind, tau) for key, tau in partitions.items()})
     write_whole(statuses.shown_file, statuses.stamp)
 
 

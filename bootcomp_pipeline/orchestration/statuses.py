@@ -9,8 +9,7 @@ from pathlib import Path
 from bootcomp_models.files.atomic import write_whole
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline.assets.catalog import ASSETS
-from bootcomp_pipeline.lineage.asset import Asset, View
-from bootcomp_pipeline.lineage.status import Status
+from bootcomp_pipeline.lineage import Asset, Status, View
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.weights import Weights
 
@@ -21,16 +20,15 @@ class Statuses(View):
     def __init__(self, project: Project) -> None:
         super().__init__(Weights(project, download=False))
         data, self._file = project.data, project.data / "cache" / "statuses.json"
-        self.code_versions = {name: self.of(kind).code_version for name, kind in ASSETS.items()}
+        versions = {name: self.of(kind).code_version for name, kind in ASSETS.items()}
         patterns = ("models/*/*", "reports/*/report.html", "checkpoint/*")
         files = sorted(f"{path} {path.resolve()}" for pattern in patterns for path in data.glob(pattern))
         release, settings = version("bootcomp"), self.settings.model_dump()
-        self.stamp = key_of(release, str(project.root), settings, self.code_versions, self.store.stamp(), files)
+        self.stamp = key_of(release, str(project.root), settings, versions, self.store.stamp(), files)
         self._known: dict[str, Status] = {}
         with suppress(OSError, ValueError):
-            self._known = {
-                label: Status(**each) for label, each in json.loads(self._file.read_bytes()).get(self.stamp, {}).items()
-            }
+            kept = json.loads(self._file.read_bytes()).get(self.stamp, {})
+            self._known = {label: Status(**each) for label, each in kept.items()}
 
     def __call__(self, kind: type[Asset], tau: str | None = None) -> Status:
         if (asset := self.of(kind, tau)).label not in self._known:

@@ -8,10 +8,8 @@ import polars as pl
 from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.stage import RowAsset, row_key
-from bootcomp_pipeline.lineage.status import Forecast, Status
+from bootcomp_pipeline.lineage import Before, Forecast, RowAsset, Run, Status
+from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import Column, stage_table
 from bootcomp_pipeline.store.tables import PHOTOS, TEST, TRAIN

@@ -9,10 +9,7 @@ from bootcomp_models.files import checkpoint
 from bootcomp_models.settings import DecomposerSampling
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.stage import RowAsset
-from bootcomp_pipeline.lineage.status import CURRENT, STALE, Forecast, Status
+from bootcomp_pipeline.lineage import CURRENT, STALE, Before, Forecast, RowAsset, Run, Status
 from bootcomp_pipeline.store.schema import CATEGORY, EMBEDDING, PHOTO, PNG, Column, stage_table
 
 GARMENTS = stage_table(

@@ -9,8 +9,7 @@ import polars as pl
 from bootcomp_models.files.dreamsim_weights import is_complete
 from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.stage import RowAsset
+from bootcomp_pipeline.lineage import RowAsset, Run
 from bootcomp_pipeline.project.settings import DREAMSIM
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import PHOTO, Column, stage_table

@@ -16,12 +16,8 @@ from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.assets.eval_set import OUTFITS, EvalSet
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
-from bootcomp_pipeline.lineage import rates, recipes
-from bootcomp_pipeline.lineage.asset import Asset
-from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage import Asset, Result, Run, Stage, Status, rates, recipes
 from bootcomp_pipeline.lineage.sets import column_key, load_set
-from bootcomp_pipeline.lineage.stage import Stage
-from bootcomp_pipeline.lineage.status import Result, Status
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings import INCEPTION
 from bootcomp_pipeline.sources.listing import Entry

@@ -122,10 +122,8 @@ class Judge:
 
     def _realism(self, pictures: Sequence[str]) -> dict[str, Any]:
         """FID and KID need two pictures on each side."""
-        model, counts = (
-            self._settings.evaluation.fid_model,
-            {"outfits": len(pictures), "real_photos": len(self._benchmark.real)},
-        )
+        model = self._settings.evaluation.fid_model
+        counts = {"outfits": len(pictures), "real_photos": len(self._benchmark.real)}
         fid = kid = dict[str, Any](value=None, interval=None)
         if min(counts.values()) >= 2:
             generated = self._features(pictures)

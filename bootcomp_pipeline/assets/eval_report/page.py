@@ -29,11 +29,7 @@ _BINS = 40
 
 def _spread_over(rows: pl.DataFrame) -> pl.DataFrame:
     """A few rows from the first to the last, so that the page shows the range and not just the best."""
-    return (
-        rows[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _SHOWN)).round().astype(int))]
-        if len(rows)
-        else rows
-    )
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SHOWN)).round().astype(int)]
 
 
 def histogram_svg(worst: pl.Series, tau: float) -> Markup:
@@ -49,7 +45,7 @@ def histogram_svg(worst: pl.Series, tau: float) -> Markup:
 
 
 def _dropped_list(judged: pl.DataFrame) -> pl.DataFrame:
-    """A photo's first garment with no distance is its worst. A spreadsheet must take no category for a formula."""
+    """A garment with no distance is the worst. A spreadsheet must take no category for a formula."""
     place = pl.col("distances").list.eval(pl.element().fill_null(math.inf)).list.arg_max()
     category = pl.col("categories").list.get(place).str.replace(r"^([=+\-@\t\r])", "'$1")
     return judged.filter(~pl.col("kept")).select("path", worst_garment=category, distance="worst", key="photo")
@@ -89,16 +85,10 @@ def _summary(people: People, judged: pl.DataFrame, outfits: pl.DataFrame) -> dic
 
 def write_report(people: People, key: str, metrics: dict[str, Any], truth: Truth | None) -> None:
     project = people.project
-    judged = people.of(FilteredMultiGarmentSet).verdicts.join(
-        project.store.read(tables.PHOTOS, ["key", "path"]), left_on="photo", right_on="key"
-    )
-    judged = judged.sort("worst", "photo", nulls_last=True)
+    paths = project.store.read(tables.PHOTOS, ["key", "path"]).rename({"key": "photo"})
+    judged = people.of(FilteredMultiGarmentSet).verdicts.join(paths, on="photo").sort("worst", "photo", nulls_last=True)
     outfits = people.inputs.join(people.rows().select("input", person="key"), on="input").sort("input")
-    report = {
-        **_summary(people, judged, outfits),
-        "metrics": metrics,
-        **({"truth": truth.figures} if truth else {}),
-    }
+    report = _summary(people, judged, outfits) | {"metrics": metrics} | ({"truth": truth.figures} if truth else {})
 
     page, shown = Page(project, "report", truth.photos[:_SHOWN] if truth else ()), outfits.head(2 * _SHOWN).to_dicts()
     columns = [[*map(page.picture, (*row["references"], row["person"]))] for row in shown[:_ON_THE_SHEET]]
@@ -109,7 +99,7 @@ def write_report(people: People, key: str, metrics: dict[str, Any], truth: Truth
         page.save(
             folder,
             report,
-            histogram=histogram_svg(judged["worst"], report["tau"]),
+            histogram=histogram_svg(judged["worst"], Arm.of(people.tau).tau),
             kept=_spread_over(judged.filter("kept")).to_dicts(),
             dropped=_spread_over(judged.filter(~pl.col("kept"))).to_dicts(),
             outfits=shown,

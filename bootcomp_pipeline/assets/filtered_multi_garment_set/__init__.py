@@ -11,12 +11,7 @@ from bootcomp_pipeline.assets.filtered_multi_garment_set import tau_scorer
 from bootcomp_pipeline.assets.filtered_multi_garment_set.ablations import varied
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
-from bootcomp_pipeline.lineage import recipes
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.sets import SetAsset
-from bootcomp_pipeline.lineage.stage import Stage
-from bootcomp_pipeline.lineage.status import CURRENT, STALE, Forecast, Result, Status
+from bootcomp_pipeline.lineage import CURRENT, STALE, Before, Forecast, Result, Run, SetAsset, Stage, Status, recipes
 from bootcomp_pipeline.project.taus import NO_FILTERING, Arm
 from bootcomp_pipeline.store.tables import PHOTOS, TAU_SCORERS, TRAIN, TRAINING_SETS
 
@@ -60,7 +55,7 @@ class FilteredMultiGarmentSet(SetAsset):
     """A training photo with all its garments, if each product view is nearer to its segment than tau."""
 
     group, by, upstream, table = "decomposition", "tau", (DreamsimScores,), TRAINING_SETS
-    tables = (TAU_SCORERS,)
+    tables, checks = (TAU_SCORERS,), ("outfits_have_several_garments",)
 
     @property
     def uses_devices(self) -> bool:
@@ -68,6 +63,10 @@ class FilteredMultiGarmentSet(SetAsset):
 
     def ingredients(self) -> dict[str, int]:
         return {"second_chances": self.settings.decomposition.second_chances}
+
+    def outfits_have_several_garments(self) -> str | None:
+        """Warns when nearly all the kept photos have only one garment."""
+        return single_garment_warning(self.last_made) if self.head else None
 
     def training_photos(self) -> pl.DataFrame:
         return self.store.read(PHOTOS, ["key", "split"]).filter(split=TRAIN).select(photo="key")
@@ -123,10 +122,12 @@ class FilteredMultiGarmentSet(SetAsset):
         return {"scorer": self.weights.scorer_name, "scores": next(iter(self.of(DreamsimScores).recipes))}
 
     def compare(self) -> Status:
-        if (status := super().compare()).state == CURRENT:
-            status.warning = single_garment_warning(self.members)
-            if recipes.look_up(self.store, status.wanted).get("scores") != self._origin["scores"]:
-                status.state, status.why = STALE, "scorer changed"
+        status = super().compare()
+        if (
+            status.state == CURRENT
+            and recipes.look_up(self.store, status.wanted).get("scores") != self._origin["scores"]
+        ):
+            status.state, status.why = STALE, "scorer changed"
         return status
 
     def make(self, run: Run) -> Result:
@@ -139,9 +140,6 @@ class FilteredMultiGarmentSet(SetAsset):
             "dropped": len(self.verdicts) - len(self.members),
             "worst distances": self.verdicts["worst"],
         }
-        if warning := single_garment_warning(self.members):
-            run.warn(warning)
-            result.metadata["warning"] = warning
         return result
 
     def forecast(self, status: Status, before: Before) -> Forecast:

@@ -8,7 +8,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import seed_of
 from bootcomp_models.settings import Training
 from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
-from bootcomp_pipeline.lineage.asset import View
+from bootcomp_pipeline.lineage import View
 from bootcomp_pipeline.project.taus import Arm
 
 

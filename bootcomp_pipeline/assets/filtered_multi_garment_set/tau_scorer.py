@@ -1,8 +1,7 @@
 """A tau belongs to the scorer that it was chosen for. Another scorer does not inherit it."""
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.lineage import recipes
-from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage import Asset, recipes
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.project.taus import NO_FILTERING, Arm
 from bootcomp_pipeline.store.tables import TAU_SCORERS

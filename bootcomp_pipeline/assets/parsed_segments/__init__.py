@@ -8,10 +8,7 @@ import polars as pl
 from bootcomp_models.perception.parser import label_names
 from bootcomp_models.text.categories import LabelIds, label_ids
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
-from bootcomp_pipeline.lineage.asset import Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.stage import RowAsset
-from bootcomp_pipeline.lineage.status import Forecast, Result, Status
+from bootcomp_pipeline.lineage import Before, Forecast, Result, RowAsset, Run, Status
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.sources.schemes import SCHEMES
 from bootcomp_pipeline.store import tables

@@ -9,10 +9,8 @@ from bootcomp_pipeline.assets.human_photos import HumanPhotos, listed_forecast, 
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.corpus.accounts import HEAD
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.lineage.asset import Asset, Before
-from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.stage import JOB, Stage
-from bootcomp_pipeline.lineage.status import MISSING, STALE, Forecast, Result, Status
+from bootcomp_pipeline.lineage import MISSING, STALE, Asset, Before, Forecast, Result, Run, Stage, Status
+from bootcomp_pipeline.lineage.stage import JOB
 from bootcomp_pipeline.project.settings import OTHER
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import CATEGORY, EMBEDDING, stage_table, table
