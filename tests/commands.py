@@ -59,11 +59,32 @@ def computed(counts):
     return {asset: each["computed"] for asset, each in counts.items() if each["computed"]}
 
 
+def graphql(address, query):
+    body = json.dumps({"query": query}).encode()
+    return json.load(urlopen(Request(f"{address}/graphql", body, {"Content-Type": "application/json"})))["data"]
+
+
 def asset_nodes(address, fields):
     """What the Dagster UI knows of each asset."""
-    query = json.dumps({"query": f"{{assetNodes {{assetKey {{path}} {fields}}}}}"}).encode()
-    answer = json.load(urlopen(Request(f"{address}/graphql", query, {"Content-Type": "application/json"})))
-    return {node["assetKey"]["path"][0]: node for node in answer["data"]["assetNodes"]}
+    nodes = graphql(address, f"{{assetNodes {{assetKey {{path}} {fields}}}}}")["assetNodes"]
+    return {node["assetKey"]["path"][0]: node for node in nodes}
+
+
+def staleness(ask):
+    """What the Dagster UI shows for each asset and partition. `ask` answers a GraphQL query."""
+    nodes = ask("{assetNodes {assetKey {path} isPartitioned isObservable staleStatus}}")["assetNodes"]
+    states = {
+        (node["assetKey"]["path"][0], None): node["staleStatus"]
+        for node in nodes
+        if not (node["isPartitioned"] or node["isObservable"])
+    }
+    keys = ", ".join(f"{{path: {json.dumps(node['assetKey']['path'])}}}" for node in nodes if node["isPartitioned"])
+    for node in ask(f"{{assetNodes(assetKeys: [{keys}]) {{assetKey {{path}} partitionKeys staleStatusByPartition}}}}")[
+        "assetNodes"
+    ]:
+        for key, state in zip(node["partitionKeys"], node["staleStatusByPartition"], strict=True):
+            states[node["assetKey"]["path"][0], key] = state
+    return states
 
 
 def free_port():

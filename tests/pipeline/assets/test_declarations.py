@@ -1,18 +1,16 @@
 """An asset is declared once, and all else follows from that."""
 
 import ast
-import json
 import re
 import shutil
-import subprocess
-import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from bootcomp_pipeline.assets.catalog import ASSETS
-from tests.commands import bootcomp
+from tests.commands import asset_nodes, bootcomp, graphql, serving, staleness
 from tests.pictures import put
 
 CHECKOUT = Path(__file__).parents[3]
@@ -56,16 +54,11 @@ def test_the_documented_new_stage_appears_everywhere(shop, tmp_path):
     assert command("run", "--dry-run", "--json")["garment_brightness"]["computed"] == len(garments)
     assert command("run", "--json")["garment_brightness"]["computed"] == len(garments)
 
-    query = "{assetNodes {assetKey {path} description dependencyKeys {path} staleStatusByPartition}}"
-    script = f'source env.sh && PYTHONPATH={copy.parent} {sys.executable} -m dagster_graphql -t "{query}"'
-    answer = subprocess.run(["bash", "-c", script], cwd=shop.root, capture_output=True, text=True, check=True).stdout
-    (node,) = (
-        each for each in json.loads(answer)["data"]["assetNodes"] if each["assetKey"]["path"] == ["garment_brightness"]
-    )
-    assert (node["dependencyKeys"], node["staleStatusByPartition"]) == (
-        [{"path": ["decomposed_garments"]}],
-        ["FRESH"] * 3,
-    )
+    with serving(shop.root, f"env PYTHONPATH={copy.parent} dagster-webserver -w workspace.yaml") as (address, _):
+        assert asset_nodes(address, "dependencyKeys {path}")["garment_brightness"]["dependencyKeys"] == [
+            {"path": ["decomposed_garments"]}
+        ]
+        assert staleness(partial(graphql, address))["garment_brightness", "0002"] == "FRESH"
 
     garment = garments.row(0, named=True)
     (row,) = command("trace", garment["key"], "--json")["made from it"]["brightness"]

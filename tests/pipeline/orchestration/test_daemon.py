@@ -4,13 +4,14 @@ import os
 import re
 import sys
 import time
+from functools import partial
 from urllib.request import urlopen
 
 import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
-from tests.commands import asset_nodes, bootcomp, free_port, serving
+from tests.commands import asset_nodes, bootcomp, free_port, graphql, serving, staleness
 from tests.shops import Shop, workers_in_process
 
 pytestmark = pytest.mark.long
@@ -90,8 +91,7 @@ def failure_shown(page, address, instance, partition):
 
 
 def stale_assets(address):
-    nodes = asset_nodes(address, "staleStatus staleStatusByPartition")
-    return {name for name, node in nodes.items() if "STALE" in (node["staleStatus"], *node["staleStatusByPartition"])}
+    return {name for (name, _), state in staleness(partial(graphql, address)).items() if state == "STALE"}
 
 
 def assert_unsynced(page, address, *assets):
@@ -161,13 +161,11 @@ def test_a_backfill_from_the_ui_is_one_run_and_an_unchanged_one_sets_nothing_off
         page.screenshot(path=screenshot)
 
 
-def set_shards(shop, address, count):
+def set_shards(shop, address, count, *stale):
     shop.set(f"corpus.shards={count}")
     wait_for(lambda: len(asset_nodes(address, "partitionKeys")["parsed_segments"]["partitionKeys"]) == count)
     wait_for(
-        lambda: (
-            {*asset_nodes(address, "staleStatusByPartition")["parsed_segments"]["staleStatusByPartition"]} == {"FRESH"}
-        )
+        lambda: stale_assets(address) == {*stale} and "MISSING" not in staleness(partial(graphql, address)).values()
     )
 
 
@@ -178,5 +176,4 @@ def test_with_more_shards_new_photos_refresh_their_rows_once_and_train_nothing(s
     assert steps == [*((asset, None) for asset in rows), ("filtered_multi_garment_set", "1"), ("captions", "1")]
     assert len(shop.library.filtered()) == 12
     assert_unsynced(page, address, "trained_encoder", "composition_encoder", "eval_report")
-    set_shards(shop, address, 2)
-    assert stale_assets(address) == {"trained_encoder", "composition_encoder", "eval_report"}
+    set_shards(shop, address, 2, "trained_encoder", "composition_encoder", "eval_report")

@@ -2,7 +2,7 @@
 
 import json
 import random
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import dagster as dg
@@ -16,6 +16,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.assets.catalog import ASSETS
 from bootcomp_pipeline.orchestration.definitions import definitions_for
 from bootcomp_pipeline.orchestration.instance import QUIET, open_instance
+from tests.commands import staleness
 from tests.pictures import put
 
 STATES = {"FRESH": "up to date", "STALE": "stale", "MISSING": "not made"}
@@ -36,7 +37,8 @@ EDITS = [
 _loads = count()
 
 
-def ask(shop, fields):
+@contextmanager
+def graphql(shop):
     """From definitions that are loaded anew, as `bootcomp ui` does after an edit."""
     module = put(
         shop.root.parent / f"definitions_{next(_loads)}.py",
@@ -47,19 +49,12 @@ def ask(shop, fields):
         InProcessCodeLocationOrigin(LoadableTargetOrigin(python_file=str(module)))
     )
     with open_instance(shop.project) as instance, create_test_daemon_workspace_context(target, instance) as workspace:
-        answer = execute_dagster_graphql(
-            workspace.create_request_context(), f"{{assetNodes {{assetKey {{path}} {fields}}}}}"
-        )
-    return {name: node for node in answer.data["assetNodes"] if (name := node["assetKey"]["path"][0]) in ASSETS}
+        yield lambda query: execute_dagster_graphql(workspace.create_request_context(), query).data
 
 
 def shown(shop):
-    return {
-        (name, key): STATES[state]
-        for name, node in ask(shop, "partitionKeys staleStatus staleStatusByPartition").items()
-        for key, state in [*zip(node["partitionKeys"], node["staleStatusByPartition"], strict=True)]
-        or [(None, node["staleStatus"])]
-    }
+    with graphql(shop) as ask:
+        return {place: STATES[state] for place, state in staleness(ask).items()}
 
 
 def assert_agreement(shop):
@@ -148,4 +143,7 @@ def test_with_a_hundred_shards_a_check_shows_staleness(shop):
     assert failing() == {}
     shop.set("decomposition.sampling.steps=3")
     assert failing()["decomposed_garments"] == "It is stale: steps 2 -> 3."
-    assert "is_up_to_date" in json.dumps(ask(shop, "assetChecksOrError {... on AssetChecks {checks {name}}}"))
+    with graphql(shop) as ask:
+        assert "is_up_to_date" in json.dumps(
+            ask("{assetNodes {assetChecksOrError {... on AssetChecks {checks {name}}}}}")
+        )
