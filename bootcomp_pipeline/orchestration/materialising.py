@@ -41,5 +41,5 @@ def _materialise(job: Any, instance: dg.DagsterInstance, say: Callable[[str], No
             if failure.error and "Interrupt" not in (failure.error.cls_name or ""):
                 raise RuntimeError(f"{event.step_key} failed:\n{failure.error.to_string()}")
         raise KeyboardInterrupt
-    (made,) = result.asset_materializations_for_node(asset.name)
+    made = result.asset_materializations_for_node(asset.name)[0]  # those of its other shards are the same
     return {name: each.value for name, each in made.metadata.items()}
