@@ -28,18 +28,18 @@ def forget(
 ) -> None:
     """Remove photos with everything derived from them, and keep them from coming back."""
     with importing():
-        from bootcomp_pipeline.maintenance.alone import alone_in
-        from bootcomp_pipeline.maintenance.forget import plan_forgetting
+        from bootcomp_pipeline.maintenance.exclusive import exclusive_access
+        from bootcomp_pipeline.maintenance.forget import plan_forget
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
-    with alone_in(project):
-        forgetting = plan_forgetting(project, photos)
-        if forgetting.models:
+    with exclusive_access(project):
+        plan = plan_forget(project, photos)
+        if plan.models:
             say("These models were trained on it. They stay until you retrain and prune:")
-            say(*(f"  {model}" for model in forgetting.models))
-        ask([*forgetting.describe()] or ["  nothing that is still in the tables"], yes)
-        forgetting.carry_out()
+            say(*(f"  {model}" for model in plan.models))
+        ask([*plan.describe()] or ["  nothing that is still in the tables"], yes)
+        plan.execute()
     say("Forgotten. `bootcomp run` brings the project up to date without it.")
 
 
@@ -47,16 +47,16 @@ def forget(
 def prune(yes: Yes = False) -> None:
     """Free superseded rows, models, checkpoints and reports."""
     with importing():
-        from bootcomp_pipeline.maintenance.alone import alone_in
-        from bootcomp_pipeline.maintenance.prune import plan_pruning
+        from bootcomp_pipeline.maintenance.exclusive import exclusive_access
+        from bootcomp_pipeline.maintenance.prune import plan_prune
         from bootcomp_pipeline.orchestration.tau_partitions import drop_heads_of_other_taus, taus_of
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
-    with alone_in(project) as instance:
-        removal = plan_pruning(project, taus := taus_of(instance, project))
+    with exclusive_access(project) as instance:
+        removal = plan_prune(project, taus := taus_of(instance, project))
         if removal:
             ask(removal.describe(), yes)
         drop_heads_of_other_taus(project, taus)
-        removal.carry_out()
+        removal.execute()
     say(*removal.describe_spared(), "Pruned." if removal else "Nothing is superseded. The tables have been compacted.")

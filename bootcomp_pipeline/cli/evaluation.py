@@ -46,14 +46,14 @@ def evaluate(
 ) -> None:
     """Score folders of generated pictures, from any method, in one table."""
     with importing():
-        from bootcomp_pipeline.evaluation import folders as scoring
+        from bootcomp_pipeline.evaluation.folders import describe, evaluate
         from bootcomp_pipeline.project.project import Project
         from bootcomp_pipeline.project.weights import Weights
 
-    project = Project.open_or_imagine(preset, assignments or [])
+    project = Project.open_or_preset(preset, assignments or [])
     with output_to_stderr(as_json):
-        results = scoring.evaluate(Weights(project), project.exists, folders or [], outfits, real)
-    say_json(results) if as_json else say(*scoring.describe(results))
+        results = evaluate(Weights(project), project.exists, folders or [], outfits, real)
+    say_json(results) if as_json else say(*describe(results))
 
 
 @app.command()

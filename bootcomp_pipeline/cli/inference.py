@@ -65,7 +65,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Generate people in outfits. With --checkpoint and --base, no project is needed. Run it again to resume."""
-    from bootcomp_pipeline.inference import generate as generating
+    from bootcomp_pipeline.inference import generate as generation
     from bootcomp_pipeline.inference.outfits_file import outfit_from_options, read_outfits
     from bootcomp_pipeline.inference.setup import set_up
 
@@ -74,15 +74,15 @@ def generate(
     listed = read_outfits(outfits) if outfits else [outfit_from_options(garment or [])]
     wanted = [each.with_defaults(context.params) for each in listed]
     with output_to_stderr(as_json):
-        keys = generating.check_files(wanted, out, images, overwrite)
-        jobs = [*generating.plan(setup := set_up(context.params), wanted, keys, out, images, seed)]
+        keys = generation.check_files(wanted, out, images, overwrite)
+        jobs = [*generation.plan(setup := set_up(context.params), wanted, keys, out, images, seed)]
         out.mkdir(parents=True, exist_ok=True)
         failures = {}
-        if left := generating.left_to_do(jobs, overwrite):
+        if left := generation.left_to_do(jobs, overwrite):
             (composer := setup.load()).expect(len(left), setup.compute.compile)
-            failures = generating.generate(setup, composer, left)
+            failures = generation.generate(setup, composer, left)
         for outfit in wanted if sheet else ():
-            generating.write_sheet(outfit, out, images, overwrite)
+            generation.write_sheet(outfit, out, images, overwrite)
         if len(left) < len(jobs):
             say(f"Kept {len(jobs) - len(left)} that {out} has already, from the same inputs and settings.")
         if count := len(left) - len(failures):
@@ -119,11 +119,11 @@ def decompose(
 ) -> None:
     """Write each garment's segment and product view, with their distance. Given the models, no project is needed."""
     with importing():
-        from bootcomp_pipeline.inference import decompose as decomposing
+        from bootcomp_pipeline.inference import decompose as decomposition
 
     results = []
     with output_to_stderr(as_json):
-        for result in decomposing.decompose(photos, out, {**context.params, "mask": mask}):
+        for result in decomposition.decompose(photos, out, {**context.params, "mask": mask}):
             results.append(result)
             say(f"{result['photo']}: {result.get('folder') or result['rejected']}")
             for part in result.get("parts", ()):

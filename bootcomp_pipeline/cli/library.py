@@ -25,16 +25,16 @@ def trace(
     """Show what something was made from, and what was made from it."""
     with importing():
         from bootcomp_models.files.provenance import recipe_in
-        from bootcomp_pipeline.library import trace as tracing
+        from bootcomp_pipeline.library.trace import as_text, trace
         from bootcomp_pipeline.project.project import NotAProject, Project
 
     try:
-        node = tracing.trace(Project.open(), subject)
+        node = trace(Project.open(), subject)
     except NotAProject:
         if not (Path(subject).is_file() and (recipe := recipe_in(subject))):
             raise
         node = recipe
-    say_json(node) if as_json else say(*tracing.as_text(node))
+    say_json(node) if as_json else say(*as_text(node))
 
 
 @app.command()

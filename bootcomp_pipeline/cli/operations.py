@@ -44,18 +44,18 @@ def verify(
 ) -> None:
     """Compare the store's rows, pictures, sets and models, and the source files, with their hashes."""
     with importing():
-        from bootcomp_pipeline.maintenance.alone import alone_in
+        from bootcomp_pipeline.maintenance.exclusive import exclusive_access
         from bootcomp_pipeline.maintenance.verify import verify
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
-    with output_to_stderr(as_json), alone_in(project) if repair else nullcontext():
+    with output_to_stderr(as_json), exclusive_access(project) if repair else nullcontext():
         findings = verify(project)
         say(*(f"{count:>9} {what}" for what, count in findings.checked.items()), *findings.problems[:_PROBLEMS_SHOWN])
         say(*findings.removal.describe_spared())
         if is_repaired := repair and bool(findings.removal):
             ask(findings.removal.describe(), yes)
-            findings.removal.carry_out()
+            findings.removal.execute()
         say(
             *["Everything matches."] * (not findings.problems),
             *["Deleted. `bootcomp run` computes it again."] * is_repaired,

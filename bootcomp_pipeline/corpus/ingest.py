@@ -24,7 +24,7 @@ from bootcomp_pipeline.corpus.fingerprints import (
 )
 from bootcomp_pipeline.corpus.scanning import Scan, scan
 from bootcomp_pipeline.corpus.screening import Readings, screen
-from bootcomp_pipeline.corpus.split_records import Sighting, place
+from bootcomp_pipeline.corpus.split_records import ListedPhoto, split_photos
 from bootcomp_pipeline.corpus.tombstones import forgotten_among
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project.locations import location_of
@@ -108,13 +108,13 @@ class _Corpus:
         for entry in sorted(entries, key=lambda each: (each.photo != self._best_photo[each.photo], repr(each))):
             self._entries[self._best_photo[entry.photo]].append(entry)
         as_products = self._photos_as_products(project)
-        sightings = {
-            self._key(photo): self._sighting(entries, as_products.get(photo, set()))
+        listed = {
+            self._key(photo): self._listed_photo(entries, as_products.get(photo, set()))
             for photo, entries in self._entries.items()
         }
         products = {self._key(copy): self._key(best) for copy, best in self._best_product.items()}
-        self._splits, self.split_records = place(
-            sightings, project.store.read(tables.SPLITS), products, project.settings.corpus.test_share
+        self._splits, self.split_records = split_photos(
+            listed, project.store.read(tables.SPLITS), products, project.settings.corpus.test_share
         )
 
     def _screened(self, listing: Listing, readings: Readings) -> Listing:
@@ -148,11 +148,11 @@ class _Corpus:
             keys[best[product]].add(self._key(product))
         return {photo: keys[best[photo]] for photo in photos if best[photo] in keys}
 
-    def _sighting(self, entries: list[Entry], itself: set[str]) -> Sighting:
+    def _listed_photo(self, entries: list[Entry], itself: set[str]) -> ListedPhoto:
         products = {self._key(self._best_product[entry.product]) for entry in entries if entry.product}
         groups = {entry.group for entry in entries if entry.group}
         copies = [(self._prints[entry.photo, PICTURE], entry.split) for entry in entries]
-        return Sighting(copies, products | groups | itself)
+        return ListedPhoto(copies, products | groups | itself)
 
     def _labels(self, entries: list[Entry]) -> list[dict[str, Any]]:
         """One label map, and every mask."""

@@ -15,7 +15,7 @@ _NO_DRAW = 1.0  # a lot that no test share reaches
 
 
 @dataclass
-class Ties:
+class SplitConstraints:
     """What the sources say about one photo, over all its copies, and what is remembered of it."""
 
     splits: set[str] = field(default_factory=set)
@@ -24,12 +24,12 @@ class Ties:
     lot: float | None = None
 
 
-class Placing(NamedTuple):
+class Assignment(NamedTuple):
     split: str
     lot: float
 
 
-def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, Placing]:
+def assign_splits(photos: Mapping[str, SplitConstraints], test_share: float) -> dict[str, Assignment]:
     """A test photo stays one. Otherwise a source's own split stands, but a photo of a test product is held out.
 
     Other photos follow their family: all the photos linked through shared products. A family that no source has
@@ -37,8 +37,8 @@ def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, Pl
     """
     links = DisjointSet(photos)
     first_wearer: dict[str, str] = {}
-    for photo, ties in photos.items():
-        for product in ties.shows:
+    for photo, each in photos.items():
+        for product in each.shows:
             links.merge(photo, first_wearer.setdefault(product, photo))
     families = defaultdict(list)
     for photo in photos:
@@ -57,8 +57,8 @@ def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, Pl
             is_test = was_test or lot < test_share
             if not was_test and lot != _NO_DRAW:
                 draws[name] = lot
-        for photo, ties in zip(family, members, strict=True):
-            splits[photo] = TEST if TEST in ties.splits or ties.was_test or (is_test and not ties.splits) else TRAIN
+        for photo, each in zip(family, members, strict=True):
+            splits[photo] = TEST if TEST in each.splits or each.was_test or (is_test and not each.splits) else TRAIN
             lots[photo] = lot
 
     # A small corpus still needs something on each side.
@@ -69,7 +69,7 @@ def assign_splits(photos: Mapping[str, Ties], test_share: float) -> dict[str, Pl
 
     tested = set().union(*(photos[photo].shows for photo in photos if splits[photo] == TEST))
     return {
-        photo: Placing(
+        photo: Assignment(
             HELD_OUT if split == TRAIN and not tested.isdisjoint(photos[photo].shows) else split, lots[photo]
         )
         for photo, split in splits.items()

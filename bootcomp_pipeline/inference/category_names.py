@@ -17,7 +17,7 @@ class LearntCategories:
     model: str  # what to call it in a message
     names: Sequence[str]
     vocabulary: Categories
-    way_out: str = "pass --categories-as-typed"
+    override: str = "pass --categories-as-typed"
 
     def __call__(self, typed: str) -> str:
         if exact := [name for name in self.names if same_word(typed, name)]:
@@ -31,5 +31,5 @@ class LearntCategories:
         hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
         raise BootCompError(
             f"The {self.model} has not learnt the category '{typed}'.{hint}\n"
-            f"It knows: {', '.join(self.names)}. Use one of those or, to give it your text anyway, {self.way_out}."
+            f"It knows: {', '.join(self.names)}. Use one of those or, to give it your text anyway, {self.override}."
         )

@@ -15,7 +15,7 @@ from bootcomp_models.files.hub import BUILT_IN
 from bootcomp_models.files.provenance import generated_png
 from bootcomp_models.images import png_bytes, png_name
 from bootcomp_models.keys import file_key, seed_of
-from bootcomp_pipeline.inference.photo_decomposer import Dismantler, Part
+from bootcomp_pipeline.inference.photo_decomposer import Part, PhotoDecomposer
 from bootcomp_pipeline.inference.setup import open_project
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.weights import Weights
@@ -41,14 +41,14 @@ def _weights(options: Mapping[str, Any]) -> Weights:
     typed = {setting: f"--{name}" for name, setting in settings.items()}
     if options.get("checkpoint") and options.get("base"):
         preset = "demo" if options["base"].startswith(BUILT_IN) else "released"
-        return Weights(Project.open_or_imagine(preset, ['models.vae=""', *changes]), options=typed)
+        return Weights(Project.open_or_preset(preset, ['models.vae=""', *changes]), options=typed)
     open_project()
-    return Weights(Project.open_or_imagine(None, changes), options={setting: typed[setting] for setting in given})
+    return Weights(Project.open_or_preset(None, changes), options={setting: typed[setting] for setting in given})
 
 
-def save(parts: Sequence[Part], folder: Path, dismantler: Dismantler, photo: Path) -> list[dict[str, Any]]:
+def save(parts: Sequence[Part], folder: Path, decomposer: PhotoDecomposer, photo: Path) -> list[dict[str, Any]]:
     """One photo's folder appears whole. Returns what its `distances.json` holds."""
-    listed, recipe = [], dismantler.recipe
+    listed, recipe = [], decomposer.recipe
     with written_aside(folder) as aside:
         aside.mkdir()
         for part in parts:
@@ -61,19 +61,19 @@ def save(parts: Sequence[Part], folder: Path, dismantler: Dismantler, photo: Pat
                 (aside / (name := png_name(stem, index))).write_bytes(generated_png(view.image, facts))
                 views.append({"file": name, "seed": view.seed, "distance": view.distance})
             listed.append({"category": part.category, "segment": segment, "scorer": recipe["scorer"], "views": views})
-        for name, content in (_PARTS, listed), (_RECIPE, _recipe(dismantler, photo)):
+        for name, content in (_PARTS, listed), (_RECIPE, _recipe(decomposer, photo)):
             (aside / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
     return listed
 
 
-def _recipe(dismantler: Dismantler, photo: Path) -> dict[str, Any]:
-    return {"photo": file_key(photo), **dismantler.whole_recipe}
+def _recipe(decomposer: PhotoDecomposer, photo: Path) -> dict[str, Any]:
+    return {"photo": file_key(photo), **decomposer.whole_recipe}
 
 
-def _kept_parts(folder: Path, dismantler: Dismantler, photo: Path) -> list[dict[str, Any]] | None:
+def _kept_parts(folder: Path, decomposer: PhotoDecomposer, photo: Path) -> list[dict[str, Any]] | None:
     """What the folder holds, if it was made from this very photo and recipe."""
     with suppress(OSError, ValueError):
-        if json.loads((folder / _RECIPE).read_bytes()) == _recipe(dismantler, photo):
+        if json.loads((folder / _RECIPE).read_bytes()) == _recipe(decomposer, photo):
             return json.loads((folder / _PARTS).read_bytes())
     return None
 
@@ -99,18 +99,18 @@ def decompose(photos: Sequence[Path], out: Path, options: Mapping[str, Any]) -> 
     if absent := [path for path in (*photos, *filter(None, [options.get("mask")])) if not path.is_file()]:
         cure = f" To use all the photos in that folder, give {absent[0]}/*." * absent[0].is_dir()
         raise BootCompError(f"{absent[0]} is not a file.{cure}")
-    folders, dismantler = _folders(photos, out), Dismantler(_weights(options), options)
-    kept = {path: _kept_parts(folder, dismantler, path) for path, folder in folders.items() if folder.exists()}
+    folders, decomposer = _folders(photos, out), PhotoDecomposer(_weights(options), options)
+    kept = {path: _kept_parts(folder, decomposer, path) for path, folder in folders.items() if folder.exists()}
     if taken := [folders[path] for path, parts in kept.items() if parts is None]:
         raise BootCompError(
             f"{taken[0]} exists already, and was not made from this photo with these settings.\n"
             f"Choose another --out, or move the folder away (folders affected: {len(taken)})."
         )
-    results = dismantler(path for path in folders if path not in kept)
+    results = decomposer(path for path in folders if path not in kept)
     for path, folder in folders.items():
         if path in kept:
             yield {"photo": str(path), "folder": str(folder), "parts": kept[path]}
         elif isinstance(parts := next(results), UnreadableImage):
             yield {"photo": str(path), "rejected": str(parts).removeprefix(f"{path}: ")}
         else:
-            yield {"photo": str(path), "folder": str(folder), "parts": save(parts, folder, dismantler, path)}
+            yield {"photo": str(path), "folder": str(folder), "parts": save(parts, folder, decomposer, path)}

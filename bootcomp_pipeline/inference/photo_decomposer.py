@@ -31,7 +31,7 @@ Request = tuple["Segment", int]  # and the seed to draw it with
 
 
 @dataclass(frozen=True)
-class View:
+class ProductView:
     image: Image.Image
     seed: int
     distance: float
@@ -41,17 +41,17 @@ class View:
 class Part:
     category: str
     segment: Image.Image
-    views: list[View]  # none, if the decomposer had no pairs of this category
+    views: list[ProductView]  # none, if the decomposer had no pairs of this category
 
 
 @dataclass(frozen=True)
-class _Cut:
+class _Segmented:
     segments: Sequence[Segment] = ()
     requests: Sequence[Request] = ()
     problem: UnreadableImage | None = None
 
 
-class Dismantler:
+class PhotoDecomposer:
     """Loads its models when it is first used. `options` are those of `bootcomp decompose`."""
 
     def __init__(self, weights: Weights, options: Mapping[str, Any]) -> None:
@@ -122,19 +122,19 @@ class Dismantler:
             raise NobodyFound if parser else UnreadableImage("its mask is empty")
         return segments
 
-    def _cut(self, path: Path) -> _Cut:
+    def _segment(self, path: Path) -> _Segmented:
         try:
             segments = self._segments(path)
         except UnreadableImage as error:
-            return _Cut(problem=error)
+            return _Segmented(problem=error)
         first = seed_of(file_key(path)) if (seed := self._options.get("seed")) is None else seed
         asked = [each for each in segments if self._options.get("mask") or each.category in self._known]
-        return _Cut(segments, [(each, first + n) for each in asked for n in range(self._options.get("views", 1))])
+        return _Segmented(segments, [(each, first + n) for each in asked for n in range(self._options.get("views", 1))])
 
-    def _draw(self, requests: Sequence[Request]) -> list[View]:
+    def _draw(self, requests: Sequence[Request]) -> list[ProductView]:
         (_, decomposer, scorer), (segments, seeds) = self.models, zip(*requests, strict=True)
         drawn = decomposer(segments, seeds)
-        return [*map(View, drawn, seeds, scorer([each.image for each in segments], drawn), strict=True)]
+        return [*map(ProductView, drawn, seeds, scorer([each.image for each in segments], drawn), strict=True)]
 
     def __call__(self, photos: Iterable[Path]) -> Iterator[list[Part] | UnreadableImage]:
         """Each photo's parts, or why it has none. Garments of several photos share a batch."""
@@ -142,14 +142,14 @@ class Dismantler:
         from bootcomp_models.runtime.batching import each_or_error, full_batch, overlapped
 
         size = self._settings.compute.batch_size or full_batch(device, sampling.height, sampling.width)
-        ahead, cuts = tee(map(self._cut, photos))
+        ahead, cuts = tee(map(self._segment, photos))
         batches = batched((request for cut in ahead for request in cut.requests), size)
         views = chain.from_iterable(overlapped(partial(each_or_error, self._draw), batches, device))
         for cut in cuts:
             parts = {each.category: Part(each.category, each.image, []) for each in cut.segments}
             problem = cut.problem
             for (segment, _), view in zip(cut.requests, islice(views, len(cut.requests)), strict=True):
-                if isinstance(view, View):
+                if isinstance(view, ProductView):
                     parts[segment.category].views.append(view)
                 else:
                     problem = view

@@ -29,7 +29,7 @@ from bootcomp_pipeline.store.store import Store, frame
 
 
 @dataclass(frozen=True)
-class Forgetting:
+class ForgetPlan:
     removal: Removal
     tombstones: list[dict[str, Any]]
     boards: list[Path]  # TensorBoard folders whose sample pictures show the photo
@@ -39,12 +39,12 @@ class Forgetting:
         yield from self.removal.describe()
         yield from (f"  the sample pictures in {board}" for board in self.boards)
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         store = self.removal.project.store
         store.write(tables.FORGOTTEN, frame(tables.FORGOTTEN, self.tombstones))
         for events in (path for board in self.boards for path in board.glob("events.out.tfevents.*")):
             _strip_pictures(events)
-        self.removal.carry_out()
+        self.removal.execute()
 
 
 def _strip_pictures(path: Path) -> None:
@@ -111,7 +111,7 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     ], photos
 
 
-def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
+def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
     store, removal = project.store, Removal(project)
     tombstones, photos = _tombstones(store, subjects)
 
@@ -148,4 +148,4 @@ def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
         project.tensorboard_folder(each["part"], each["key"]) for each in models if each["training_set"] in previewed
     ]
     names = [f"{PART_NAMES[each['part']]} {each['key']}" for each in models]
-    return Forgetting(removal, tombstones, [board for board in boards if board.exists()], names)
+    return ForgetPlan(removal, tombstones, [board for board in boards if board.exists()], names)

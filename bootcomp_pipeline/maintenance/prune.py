@@ -26,7 +26,7 @@ def _keys_in_use(statuses: Statuses, taus: Collection[str]) -> set[str]:
     return keys
 
 
-def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
+def plan_prune(project: Project, taus: Collection[str]) -> Removal:
     """What the models in use were trained on stays, so their lineage can still be traced."""
     store, removal, statuses = project.store, Removal(project), Statuses(project)
     in_use, models = _keys_in_use(statuses, taus), store.read(MODELS)

@@ -61,7 +61,7 @@ class Removal:
                 yield f"  {len(paths)} {what} ({sum(map(_bytes_in, paths)) / 1e6:.1f} MB)"
                 yield from (f"      {path}" for path in paths if path.is_dir())
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""
         for path in (path for paths in self.paths.values() for path in paths):
             remove(path)

@@ -86,7 +86,7 @@ class Project:
         return cls(root, settings_file.read_settings(root / settings_file.NAME, stored_format(root) == 1))
 
     @classmethod
-    def open_or_imagine(cls, preset: str | None, assignments: Sequence[str] = ()) -> Project:
+    def open_or_preset(cls, preset: str | None, assignments: Sequence[str] = ()) -> Project:
         """For commands that need only settings: the project's if there is one, or else a preset's. Nothing is saved."""
         project = cls(current_root(), settings_file.settings_from({"preset": preset or "released"}))
         values = (cls.open() if project.exists and not preset else project).settings.model_dump()

@@ -24,7 +24,7 @@ from bootcomp_pipeline.sources import (
 from bootcomp_pipeline.sources.catalogue_files import Row
 from bootcomp_pipeline.sources.folders import Folder, folded
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection
-from bootcomp_pipeline.sources.split_names import SplitNames, firmest
+from bootcomp_pipeline.sources.split_names import SplitNames, strictest
 
 _CORPORA = (viton_hd, dresscode, deepfashion_inshop)
 _LOOSER_LAYOUTS = (deepfashion_multimodal, laion, object_views)  # a catalogue beside their folders says more
@@ -62,7 +62,7 @@ class _Reader:
         for item in items:
             if isinstance(item, Entry) and not item.split:
                 own = self._names.of_folder(_folder_of(item.photo), is_plain=layout == PLAIN)
-                item = replace(item, split=placed) if (placed := firmest(split, own)) else item
+                item = replace(item, split=placed) if (placed := strictest(split, own)) else item
             yield layout, item
 
     def catalogue(self, path: Path, rows: list[Row], folder: Folder) -> Iterator[tuple[str, Item]]:

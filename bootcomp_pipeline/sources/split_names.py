@@ -59,12 +59,12 @@ class SplitNames:
         if (key := f"{is_plain}{folder}") not in self._folders:
             path = Path(folder)
             above = self.of_folder(str(path.parent), is_plain=is_plain) if path != path.parent else None
-            self._folders[key] = firmest(above, self._own(path, is_file=False, is_plain=is_plain))
+            self._folders[key] = strictest(above, self._own(path, is_file=False, is_plain=is_plain))
         return self._folders[key]
 
     def of_catalogue(self, path: Path) -> str | None:
-        return firmest(self._own(path, is_file=True), self.of_folder(str(path.parent)))
+        return strictest(self._own(path, is_file=True), self.of_folder(str(path.parent)))
 
 
-def firmest(*splits: str | None) -> str | None:
+def strictest(*splits: str | None) -> str | None:
     return "test" if "test" in splits else "train" if "train" in splits else None

@@ -11,11 +11,11 @@ import gradio as gr
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.studio.dressing import Dressing
-from bootcomp_pipeline.studio.reviewing import Reviewing
-from bootcomp_pipeline.studio.searching import add_searching
-from bootcomp_pipeline.studio.taking_apart import add_taking_apart
-from bootcomp_pipeline.studio.workshop import Workshop
+from bootcomp_pipeline.studio.backend import Backend
+from bootcomp_pipeline.studio.decompose_tab import add_decompose_tab
+from bootcomp_pipeline.studio.filter_tab import FilterTab
+from bootcomp_pipeline.studio.generate_tab import GenerateTab
+from bootcomp_pipeline.studio.search_tab import add_search_tab
 
 _CSS = """
 main { max-width: 1400px !important; }
@@ -31,18 +31,18 @@ main { max-width: 1400px !important; }
 """
 
 
-def _page(workshop: Workshop) -> gr.Blocks:
+def _page(backend: Backend) -> gr.Blocks:
     with gr.Blocks(title="BootComp studio", analytics_enabled=False) as page:
         gr.Markdown("# BootComp studio\nDress a generated person in several garments at once.", elem_id="title")
         with gr.Tabs() as tabs:
             with gr.Tab("Dress a person", id="dress"):
-                dressing = Dressing(workshop)
+                generate_tab = GenerateTab(backend)
             with gr.Tab("Take a photo apart"):
-                add_taking_apart(workshop)
+                add_decompose_tab(backend)
             with gr.Tab("Search garments"):
-                add_searching(workshop, dressing, tabs)
+                add_search_tab(backend, generate_tab, tabs)
             with gr.Tab("Review the filter") as tab:
-                Reviewing(workshop, tab)
+                FilterTab(backend, tab)
     return page
 
 
@@ -51,7 +51,7 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with TemporaryDirectory(prefix="bootcomp-studio-") as scratch:
         os.environ["GRADIO_TEMP_DIR"] = scratch
-        page = _page(workshop := Workshop(project, Path(scratch)))
+        page = _page(backend := Backend(project, Path(scratch)))
         fonts = {"font": ["system-ui", "sans-serif"], "font_mono": ["ui-monospace", "monospace"]}  # none is fetched
         try:
             page.launch(
@@ -70,7 +70,7 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
         except OSError:
             raise BootCompError(f"Port {port} is in use. Choose another with --port.") from None
         say(f"The studio is at http://127.0.0.1:{port}")
-        for load in (lambda: workshop.composer(workshop.setup()), lambda: workshop.dismantler().models):
+        for load in (lambda: backend.composer(backend.setup()), lambda: backend.decomposer().models):
             try:
                 load()
             except BootCompError as error:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from bootcomp_models.world.cast import resident
 from bootcomp_models.world.drawing import draw_person
 from bootcomp_pipeline.corpus import splits as splitting
-from bootcomp_pipeline.corpus.splits import Ties
+from bootcomp_pipeline.corpus.splits import SplitConstraints
 from tests.corpora import Corpus
 from tests.pictures import person, product, put
 
@@ -99,7 +99,7 @@ products = st.sets(st.sampled_from("abcdefghijkl"), max_size=2)
 stated = st.sets(st.sampled_from(["train", "test"]))
 
 
-@given(st.lists(st.builds(Ties, stated, products), max_size=20), st.randoms())
+@given(st.lists(st.builds(SplitConstraints, stated, products), max_size=20), st.randoms())
 def test_no_product_is_on_both_sides_and_order_plays_no_part(ties, rng):
     photos = {f"photo {n}": each for n, each in enumerate(ties)}
     splits = assign_splits(photos, 0.3)
@@ -112,7 +112,7 @@ def test_no_product_is_on_both_sides_and_order_plays_no_part(ties, rng):
 
 
 def test_a_made_up_split_is_stable_and_keeps_a_products_photos_together():
-    photos = {f"photo {n}": Ties(shows={f"product {n // 3}"}) for n in range(3000)}
+    photos = {f"photo {n}": SplitConstraints(shows={f"product {n // 3}"}) for n in range(3000)}
     splits = assign_splits(photos, 0.1)
     assert np.mean([split == "test" for split in splits.values()]) == pytest.approx(0.1, abs=0.03)
     assert all(splits[f"photo {n}"] == splits[f"photo {n - n % 3}"] for n in range(3000))

@@ -19,7 +19,7 @@ from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.assets.single_pair_corpus import PAIRS, PRODUCTS
 from bootcomp_pipeline.corpus.tombstones import alike
-from bootcomp_pipeline.maintenance.alone import alone_in
+from bootcomp_pipeline.maintenance.exclusive import exclusive_access
 from bootcomp_pipeline.orchestration.definitions import definitions_for, run_request
 from bootcomp_pipeline.orchestration.instance import QUIET
 from bootcomp_pipeline.project.weights import Weights
@@ -191,7 +191,7 @@ def test_a_run_that_starts_just_after_a_deletion_waits_for_it(shop):
         run_request(HumanPhotos(Weights(shop.project)), 3).tags,
     )
     with ThreadPoolExecutor() as pool:
-        with alone_in(shop.project):  # a sensor has asked for the run, which does not exist yet
+        with exclusive_access(shop.project):  # a sensor has asked for the run, which does not exist yet
             run = pool.submit(job.execute_in_process, QUIET, asset_selection=[dg.AssetKey("human_photos")], tags=tags)
             assert not wait([run], 5).done
             assert len(shop.library.photos()) == 8

@@ -11,13 +11,13 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.settings import SAMPLERS
 from bootcomp_models.text.categories import PANTS, SHOES, UPPER
 from bootcomp_pipeline.assets.eval_set import OUTFITS, EvalSet
-from bootcomp_pipeline.inference import generate as generating
+from bootcomp_pipeline.inference import generate
 from bootcomp_pipeline.inference.outfits_file import NamedOutfit
 from bootcomp_pipeline.inference.setup import overridden
 from bootcomp_pipeline.lineage.sets import load_set
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
-from bootcomp_pipeline.studio.workshop import Workshop
+from bootcomp_pipeline.studio.backend import Backend
+from bootcomp_pipeline.studio.widgets import MODELS, gallery, required, showing_errors, upload
 
 _SLOTS = 5
 _CONDITIONS = {"person": "Try on this person", "pose": "Take this pose", "face": "Use this face"}
@@ -29,19 +29,19 @@ def _scale(value: float, label: str) -> gr.Slider:
     return gr.Slider(0, max(12, value), value, step=0.1, label=label)
 
 
-def _wearable(workshop: Workshop, outfits: pl.DataFrame) -> list[dict[str, Any]]:
+def _wearable(backend: Backend, outfits: pl.DataFrame) -> list[dict[str, Any]]:
     """The first few, without the garments of categories that the encoder has not learnt."""
     worn = outfits.explode("references", "categories")
     with suppress(BootCompError):  # there is no encoder yet
-        if learnt := workshop.setup().categories:
+        if learnt := backend.setup().categories:
             worn = worn.filter(pl.col("categories").is_in(learnt.names))
     wearable = worn.group_by("key", "prompt", maintain_order=True).agg("references", "categories")
     return wearable.head(len(_EXAMPLES)).to_dicts()
 
 
-class Dressing:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop, settings = workshop, workshop.project.settings
+class GenerateTab:
+    def __init__(self, backend: Backend) -> None:
+        self._backend, settings = backend, backend.project.settings
         known, sampling = [*settings.categories.spellings], settings.composition.sampling
         firsts = [*dict.fromkeys([*(name for name in (UPPER, PANTS, SHOES) if name in known), *known])] * _SLOTS
         self.pictures, self.categories = list[gr.Image](), list[gr.Dropdown]()
@@ -94,41 +94,39 @@ class Dressing:
             *conditions,
             *self._settings.values(),
         ]
-        button.click(plainly(self._dress), inputs, results, concurrency_id=MODELS)
+        button.click(showing_errors(self._generate), inputs, results, concurrency_id=MODELS)
         conditions[0].change(
             lambda path: gr.Accordion(open=True) if path else gr.skip(), conditions[0], more, show_progress="hidden"
         )
         with examples:
             self._add_examples(prompt, conditions[:2])
 
-    def _dress(self, prompt: str, negative: str, images: int, seed: int | None, *rest: Any) -> list[str]:
+    def _generate(self, prompt: str, negative: str, images: int, seed: int | None, *rest: Any) -> list[str]:
         pictures, categories, rest = rest[:_SLOTS], rest[_SLOTS : 2 * _SLOTS], rest[2 * _SLOTS :]
         if not (
             garments := [(name, required(path, "")) for name, path in zip(categories, pictures, strict=True) if path]
         ):
             raise BootCompError("Add a garment first.")
         conditions = {name: required(path, "") for name, path in zip(_CONDITIONS, rest, strict=False) if path}
-        workshop, options = self._workshop, dict(zip(self._settings, rest[len(_CONDITIONS) :], strict=True))
-        usual = workshop.setup()
-        learnt = usual.categories and replace(usual.categories, way_out=f"tick '{_AS_TYPED}' in the settings")
+        backend, options = self._backend, dict(zip(self._settings, rest[len(_CONDITIONS) :], strict=True))
+        usual = backend.setup()
+        learnt = usual.categories and replace(usual.categories, override=f"tick '{_AS_TYPED}' in the settings")
         setup = replace(
             usual, sampling=overridden(usual.sampling, options), categories=None if options["as_typed"] else learnt
         )
         outfits, out = (
             [NamedOutfit("person", garments, prompt or None, negative or "", conditions)],
-            workshop.new_folder(),
+            backend.new_folder(),
         )
-        jobs = [
-            *generating.plan(setup, outfits, generating.check_files(outfits, out, images, False), out, images, seed)
-        ]
-        for why in generating.generate(setup, workshop.composer(usual), jobs).values():
+        jobs = [*generate.plan(setup, outfits, generate.check_files(outfits, out, images, False), out, images, seed)]
+        for why in generate.generate(setup, backend.composer(usual), jobs).values():
             raise BootCompError(why)
         return [str(job.path) for job in jobs]
 
     def _add_examples(self, prompt: gr.Textbox, conditions: list[gr.Image]) -> None:
         """From the eval set and the test photos."""
-        store, file_of = self._workshop.project.store, self._workshop.file_of
-        outfits = _wearable(self._workshop, load_set(store, OUTFITS, store.head(EvalSet.name) or ""))
+        store, file_of = self._backend.project.store, self._backend.file_of
+        outfits = _wearable(self._backend, load_set(store, OUTFITS, store.head(EvalSet.name) or ""))
         photos = store.read(tables.PHOTOS).filter(split=tables.TEST).sort("key").head(len(_EXAMPLES)).to_dicts()
         if not (outfits and photos):
             return

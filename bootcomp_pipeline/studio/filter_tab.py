@@ -18,17 +18,17 @@ from bootcomp_pipeline.lineage.status import NotMade
 from bootcomp_pipeline.project.project import VARIABLE
 from bootcomp_pipeline.project.taus import NO_FILTERING, tau_key
 from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.studio.parts import gallery, plainly
-from bootcomp_pipeline.studio.workshop import Workshop
+from bootcomp_pipeline.studio.backend import Backend
+from bootcomp_pipeline.studio.widgets import gallery, showing_errors
 
 _PAIRS = 6  # on each side of tau
 
 Shown = list[tuple[Image.Image, str]]
 
 
-class Reviewing:
-    def __init__(self, workshop: Workshop, tab: gr.Tab) -> None:
-        self._workshop, self._project = workshop, workshop.project
+class FilterTab:
+    def __init__(self, backend: Backend, tab: gr.Tab) -> None:
+        self._backend, self._project = backend, backend.project
         self._runs: dict[str, subprocess.Popen[bytes]] = {}
         with gr.Row():
             with gr.Column(scale=1):
@@ -50,13 +50,13 @@ class Reviewing:
             ]
         gr.on(
             [tab.select, tau.change],
-            plainly(self._review),
+            showing_errors(self._review),
             tau,
             [summary, *sides],
             trigger_mode="always_last",
             show_progress="hidden",
         )
-        start.click(plainly(self._start), tau, runs)
+        start.click(showing_errors(self._start), tau, runs)
         gr.Timer(3).tick(self._progress, None, runs, show_progress="hidden")
 
     def _worst_garments(self) -> pl.DataFrame:
@@ -76,7 +76,7 @@ class Reviewing:
     def _review(self, tau: float) -> tuple[str, Shown, Shown]:
         tau_key(tau)
         try:
-            photos = self._workshop.kept("worst garments", self._worst_garments, self._workshop.library)
+            photos = self._backend.cached("worst garments", self._worst_garments, self._backend.library)
         except NotMade as error:
             return f"<p>{html.escape(str(error))}</p>", [], []
         passing, scored = passes("worst", tau), photos.drop_nulls("worst")

@@ -37,7 +37,7 @@ def required(path: str | None, what: str) -> Path:
     return Path(path)
 
 
-def plainly(handler: Callable[..., Any]) -> Callable[..., Any]:
+def showing_errors(handler: Callable[..., Any]) -> Callable[..., Any]:
     """A toast renders HTML, and the folder of an upload is nobody's business."""
 
     @wraps(handler)

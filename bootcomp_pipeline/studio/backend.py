@@ -11,7 +11,7 @@ from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.images import png_bytes
 from bootcomp_pipeline.assets.decomposed_garments import GARMENTS
 from bootcomp_pipeline.assets.dreamsim_scores import SCORES
-from bootcomp_pipeline.inference.photo_decomposer import Dismantler
+from bootcomp_pipeline.inference.photo_decomposer import PhotoDecomposer
 from bootcomp_pipeline.inference.setup import Setup, project_setup
 from bootcomp_pipeline.library.library import Library
 from bootcomp_pipeline.project.project import Project
@@ -19,38 +19,38 @@ from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.store import tables
 
 
-class Workshop:
+class Backend:
     def __init__(self, project: Project, scratch: Path) -> None:
         self.project, self._scratch = project, scratch
-        self._kept: dict[str, tuple[object, Any]] = {}
+        self._cache: dict[str, tuple[object, Any]] = {}
         self._lock = RLock()
 
-    def kept[Kept](self, name: str, make: Callable[[], Kept], version: object = None) -> Kept:
+    def cached[Value](self, name: str, make: Callable[[], Value], version: object = None) -> Value:
         """Made once, and again if the version changes."""
         with self._lock:
-            if name in self._kept and self._kept[name][0] != version:
-                del self._kept[name]
+            if name in self._cache and self._cache[name][0] != version:
+                del self._cache[name]
                 gc.collect()  # the device may have no room for a new model beside the old
-            if name not in self._kept:
-                self._kept[name] = version, make()
-            return self._kept[name][1]
+            if name not in self._cache:
+                self._cache[name] = version, make()
+            return self._cache[name][1]
 
     def setup(self) -> Setup:
         return project_setup(Project.open(self.project.root))
 
     def composer(self, setup: Setup) -> Composer:
-        return self.kept("composer", setup.load, setup)
+        return self.cached("composer", setup.load, setup)
 
-    def dismantler(self) -> Dismantler:
-        newest = Dismantler(Weights(Project.open(self.project.root)), {})
-        return self.kept("dismantler", lambda: newest, newest.whole_recipe)
+    def decomposer(self) -> PhotoDecomposer:
+        newest = PhotoDecomposer(Weights(Project.open(self.project.root)), {})
+        return self.cached("decomposer", lambda: newest, newest.whole_recipe)
 
     @property
     def library(self) -> Library:
         """As of the last run."""
         handles = map(self.project.store.open, (tables.PHOTOS, GARMENTS, SCORES))
         versions = [None if handle is None else handle.version for handle in handles]
-        return self.kept("library", lambda: Library(self.project.root), versions)
+        return self.cached("library", lambda: Library(self.project.root), versions)
 
     def new_folder(self) -> Path:
         """For one request's files. All of them go when the studio stops."""

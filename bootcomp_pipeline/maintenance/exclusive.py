@@ -16,7 +16,7 @@ def _refuse_to_wait() -> None:
 
 
 @contextmanager
-def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
+def exclusive_access(project: Project) -> Iterator[dg.DagsterInstance]:
     """Keeps runs out, since one could write again what is being deleted.
 
     A run that exists already is refused here. One that a sensor or the UI is only now creating is held up by

@@ -6,9 +6,9 @@ import gradio as gr
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
-from bootcomp_pipeline.studio.dressing import Dressing
-from bootcomp_pipeline.studio.parts import MODELS, gallery, plainly, required, upload
-from bootcomp_pipeline.studio.workshop import Workshop
+from bootcomp_pipeline.studio.backend import Backend
+from bootcomp_pipeline.studio.generate_tab import GenerateTab
+from bootcomp_pipeline.studio.widgets import MODELS, gallery, required, showing_errors, upload
 
 _HITS, _EXAMPLES = 12, 6
 _ANY = "any"
@@ -16,13 +16,13 @@ _ANY = "any"
 Hit = dict[str, Any]
 
 
-def add_searching(workshop: Workshop, dressing: Dressing, tabs: gr.Tabs) -> None:
+def add_search_tab(backend: Backend, generate_tab: GenerateTab, tabs: gr.Tabs) -> None:
     def search(path: str | None, kind: str, category: str) -> tuple[list[tuple[str, str]], list[Hit], None]:
         filters = {"kind": kind, "category": None if category == _ANY else category}
-        if not (hits := workshop.library.search(required(path, "a picture"), limit=_HITS, **filters).to_dicts()):
+        if not (hits := backend.library.search(required(path, "a picture"), limit=_HITS, **filters).to_dicts()):
             raise BootCompError("No garment matches.")
         return (
-            [(workshop.file_of(hit["key"]), f"{hit['category']}, {hit['similarity']:.2f}") for hit in hits],
+            [(backend.file_of(hit["key"]), f"{hit['category']}, {hit['similarity']:.2f}") for hit in hits],
             hits,
             None,
         )
@@ -36,21 +36,24 @@ def add_searching(workshop: Workshop, dressing: Dressing, tabs: gr.Tabs) -> None
             raise BootCompError("Search, and click one of the hits first.")
         hit, pictures, categories = hits[index], slots[: len(slots) // 2], slots[len(slots) // 2 :]
         slot = min(range(len(pictures)), key=lambda n: (categories[n] != hit["category"], bool(pictures[n])))
-        worn = {dressing.pictures[slot]: workshop.file_of(hit["key"]), dressing.categories[slot]: hit["category"]}
+        worn = {
+            generate_tab.pictures[slot]: backend.file_of(hit["key"]),
+            generate_tab.categories[slot]: hit["category"],
+        }
         return {**worn, tabs: gr.Tabs(selected="dress")}
 
-    hits, chosen, slots = gr.State([]), gr.State(None), [*dressing.pictures, *dressing.categories]
+    hits, chosen, slots = gr.State([]), gr.State(None), [*generate_tab.pictures, *generate_tab.categories]
     with gr.Row():
         with gr.Column(scale=1, elem_id="query"):
             query = upload("Find garments like this", height=280)
             kind = gr.Radio(["all", "generated", "real"], value="all", label="Among")
-            category = gr.Dropdown([_ANY, *workshop.project.settings.categories.spellings], label="Category")
+            category = gr.Dropdown([_ANY, *backend.project.settings.categories.spellings], label="Category")
             button = gr.Button("Search", variant="primary", size="lg")
-            if keys := workshop.project.store.read(PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
-                gr.Examples([*map(workshop.file_of, keys)], query, elem_id="query-examples")
+            if keys := backend.project.store.read(PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
+                gr.Examples([*map(backend.file_of, keys)], query, elem_id="query-examples")
         with gr.Column(scale=2):
             shown = gallery("hits", "Nearest first", columns=4, allow_preview=False)
             wearing = gr.Button("Wear the chosen one", size="lg")
-    button.click(plainly(search), [query, kind, category], [shown, hits, chosen], concurrency_id=MODELS)
+    button.click(showing_errors(search), [query, kind, category], [shown, hits, chosen], concurrency_id=MODELS)
     shown.select(choose, None, chosen, show_progress="hidden")
-    wearing.click(plainly(wear), [hits, chosen, *slots], [*slots, tabs], show_progress="hidden")
+    wearing.click(showing_errors(wear), [hits, chosen, *slots], [*slots, tabs], show_progress="hidden")
