@@ -20,13 +20,8 @@ def ask(lines: Iterable[str], yes: bool) -> None:
 
 
 @app.command()
-def forget(
-    photos: Annotated[
-        list[str], Argument(metavar="PHOTO...", help="Paths or keys. Their source files are left alone.")
-    ],
-    yes: Yes = False,
-) -> None:
-    """Remove photos with everything derived from them, and keep them from coming back."""
+def forget(photos: Annotated[list[str], Argument(metavar="PHOTO...", help="Paths or keys.")], yes: Yes = False) -> None:
+    """Delete all that was made from these photos, and ignore them from now on. Their source files are not touched."""
     with importing():
         from bootcomp_pipeline.maintenance.exclusive import exclusive_access
         from bootcomp_pipeline.maintenance.forget import plan_forget

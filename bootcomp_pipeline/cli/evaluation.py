@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from bootcomp_pipeline.cli.output import AsJson, Assignments, PresetName, output_to_stderr, say, say_json
+from bootcomp_pipeline.cli.output import AsJson, Assignments, DryRun, json_output, say
 from bootcomp_pipeline.startup import importing
 
 app = Typer()
@@ -23,24 +23,20 @@ def calibrate(as_json: AsJson = False) -> None:
         from bootcomp_pipeline.project.weights import Weights
 
     weights = Weights(project := Project.open())
-    with output_to_stderr(as_json):
+    with json_output(as_json) as set_json:
         weights.scorer()
         for asset in DecompositionModel.upstream:
             run(project, Request(project, asset.name), say)
         result = calibration.calibrate(weights)
-    say_json(result) if as_json else say(*calibration.describe(result))
+        set_json(result) if as_json else say(*calibration.describe(result))
 
 
 @app.command()
 def evaluate(
-    folders: Annotated[
-        list[Path] | None, Argument(help="One for each method, with a NAME.png for each outfit.")
-    ] = None,
+    folders: Annotated[list[Path] | None, Argument(help="One per method, with a NAME.png for each outfit.")] = None,
     outfits: Annotated[Path | None, Option(metavar="FILE", help="Default: the project's eval set.")] = None,
-    real: Annotated[
-        Path | None, Option(metavar="DIR", help="Photos for FID. Default: the project's test photos.")
-    ] = None,
-    preset: PresetName = None,
+    real: Annotated[Path | None, Option(metavar="DIR", help="Real photos for FID. Default: the test photos.")] = None,
+    preset: Annotated[str | None, Option(help="Use a preset's settings. Default: the project's, or released.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
@@ -51,9 +47,9 @@ def evaluate(
         from bootcomp_pipeline.project.weights import Weights
 
     project = Project.open_or_preset(preset, assignments or [])
-    with output_to_stderr(as_json):
-        results = evaluate(Weights(project), project.exists, folders or [], outfits, real)
-    say_json(results) if as_json else say(*describe(results))
+    with json_output(as_json) as set_json:
+        results = evaluate(Weights(project), folders or [], outfits, real)
+        set_json(results) if as_json else say(*describe(results))
 
 
 @app.command()
@@ -63,12 +59,13 @@ def ablate(
     ] = None,
     size: Annotated[list[int] | None, Option(min=1, metavar="N", help="Default: 10%, 30% and 60% of its set.")] = None,
     seeds: Annotated[int, Option(min=1, max=20, help="Trainings of each arm.")] = 1,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="List the arms and their cost. The filter must have run.")
-    ] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train and evaluate the paper's ablations (Tables 2 to 4), and compare them in one report."""
+    """Train and evaluate the paper's ablations (Tables 2 to 4), and compare them in one report.
+
+    With --dry-run, the filter must already have run at the project's tau.
+    """
     with importing():
         from bootcomp_pipeline.assets.eval_report import EvalReport
         from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
@@ -81,7 +78,7 @@ def ablate(
         from bootcomp_pipeline.project.taus import Arm
 
     project, taus = Project.open(), [Arm.of(each).tau for each in tau or []]
-    with output_to_stderr(as_json):
+    with json_output(as_json) as set_json:
         if not dry_run:
             run(project, Request(project, FilteredMultiGarmentSet.name), say)
         planned = ablation.plan_ablation(project, taus, size or [], seeds)
@@ -94,5 +91,4 @@ def ablate(
             result["studies"] = studies = ablation.compare(project, planned)
             result["report"] = str(write_comparison(project, studies))
             say(*ablation.describe(studies), f"\nReport: {result['report']}")
-    if as_json:
-        say_json(result)
+        set_json(result)

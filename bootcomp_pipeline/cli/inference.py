@@ -6,18 +6,16 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Option, Typer
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
+from bootcomp_pipeline.cli.output import AsJson, Port, json_output, say
 from bootcomp_pipeline.startup import importing
 
 app = Typer()
 
 Base = Annotated[str | None, Option(help="The base model or frozen generator. Default: the project's.")]
 Vae = Annotated[str | None, Option(help="Default: the project's, or the base's.")]
-Seed = Annotated[int | None, Option(min=0, max=2**63 - 1, help="Default: one from the inputs' own keys.")]
+Seed = Annotated[int | None, Option(min=0, max=2**63 - 1, help="Default: derived from a hash of the inputs.")]
 Sampler = Annotated[str | None, Option(help="Any of diffusers', such as DDIM, Euler or DPMSolverMultistep.")]
-AsTyped = Annotated[
-    bool, Option("--categories-as-typed", help="Give the model categories that it has not learnt, as they are.")
-]
+AsTyped = Annotated[bool, Option("--categories-as-typed", help="Allow categories that the model was not trained on.")]
 Precision = Literal["auto", "float32", "float16", "bfloat16"] | None
 
 
@@ -73,7 +71,7 @@ def generate(
         raise BootCompError("Give either --outfits FILE, or one or more --garment CATEGORY=PATH.")
     listed = read_outfits(outfits) if outfits else [outfit_from_options(garment or [])]
     wanted = [each.with_defaults(context.params) for each in listed]
-    with output_to_stderr(as_json):
+    with json_output(as_json) as set_json:
         keys = generation.check_files(wanted, out, images, overwrite)
         jobs = [*generation.plan(setup := set_up(context.params), wanted, keys, out, images, seed)]
         out.mkdir(parents=True, exist_ok=True)
@@ -88,8 +86,7 @@ def generate(
         if count := len(left) - len(failures):
             say(f"Wrote {left[0].path}" if len(left) == 1 else f"Wrote {count} pictures to {out}")
         say(*(f"Not made: {path}: {why}." for path, why in failures.items() if len(failures) > 1))
-    if as_json:
-        say_json([str(job.path) for job in jobs if job.path not in failures])
+        set_json([str(job.path) for job in jobs if job.path not in failures])
     for path, why in failures.items():
         raise BootCompError(f"{len(failures)} of {len(jobs)} could not be made. {path}: {why}.")
 
@@ -119,24 +116,23 @@ def decompose(
 ) -> None:
     """Write each garment's segment and product view, with their distance. Given the models, no project is needed."""
     with importing():
-        from bootcomp_pipeline.inference import decompose as decomposition
+        from bootcomp_pipeline.inference.decompose import decompose
 
     results = []
-    with output_to_stderr(as_json):
-        for result in decomposition.decompose(photos, out, {**context.params, "mask": mask}):
+    with json_output(as_json) as set_json:
+        for result in decompose(photos, out, {**context.params, "mask": mask}):
             results.append(result)
             say(f"{result['photo']}: {result.get('folder') or result['rejected']}")
             for part in result.get("parts", ()):
                 distances = ", ".join(f"{view['distance']:.3f}" for view in part["views"])
                 say(f"  {part['category']:<16}{distances or 'not drawn: the decomposer had no pairs of these'}")
-    if as_json:
-        say_json(results)
+        set_json(results)
     if all("rejected" in result for result in results):
         raise BootCompError(f"Nothing was decomposed. {results[0]['photo']}: {results[0]['rejected']}.")
 
 
 @app.command()
-def studio(port: Annotated[int, Option(min=1, max=65535)] = 7860) -> None:
+def studio(port: Port = 7860) -> None:
     """Dress people, take photos apart, search the garments and review the filter, in a page on loopback."""
     with importing():
         from bootcomp_pipeline.project.project import Project

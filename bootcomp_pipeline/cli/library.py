@@ -2,13 +2,14 @@
 
 from itertools import batched
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
+from bootcomp_pipeline.cli.output import AsJson, json_output, say
 from bootcomp_pipeline.startup import importing
+from bootcomp_pipeline.tabulating import aligned
 
 app = Typer()
 
@@ -17,9 +18,7 @@ _SHEET_COLUMNS = 5
 
 @app.command()
 def trace(
-    subject: Annotated[
-        str, Argument(help="A photo, a generated PNG, a model's folder, or any key or its first digits.")
-    ],
+    subject: Annotated[str, Argument(help="A photo, a generated PNG, a model's folder, or the start of any key.")],
     as_json: AsJson = False,
 ) -> None:
     """Show what something was made from, and what was made from it."""
@@ -34,7 +33,8 @@ def trace(
         if not (Path(subject).is_file() and (recipe := recipe_in(subject))):
             raise
         node = recipe
-    say_json(node) if as_json else say(*as_text(node))
+    with json_output(as_json) as set_json:
+        set_json(node) if as_json else say(*as_text(node))
 
 
 @app.command()
@@ -57,32 +57,27 @@ def search(
         from bootcomp_models.images import fit_image
         from bootcomp_pipeline.library.library import Library
 
-    with output_to_stderr(as_json):
+    with json_output(as_json) as set_json:
         library = Library()
         filters = {"kind": kind, "category": category, "max_distance": max_distance, "kept_at": kept_at}
         hits = library.search(like, limit=limit, **filters).to_dicts()
-        paths = dict(library.photos().select("key", "path").rows()) | dict(
-            library.pairs().select("product", "path").rows()
-        )
+        paths = dict(library.photos().select("key", "path").rows() + library.pairs().select("product", "path").rows())
         hits = [{**hit, "path": paths.get(hit["key"] if hit["kind"] == "real" else hit["photo"])} for hit in hits]
-    if sheet and hits:
-        cells = [
-            captioned(fit_image(library.image(hit["key"]), 256, 192), f"{hit['key'][:12]}  {hit['similarity']:.3f}")
-            for hit in hits
-        ]
-        sheet.write_bytes(sheet_png(contact_sheet([*batched(cells, _SHEET_COLUMNS)])))
-    if as_json:
-        say_json(hits)
-        return
-    say(
-        f"{'key':<14}{'kind':<11}{'category':<15}{'similarity':>10}{'distance':>10}  source"
-        if hits
-        else "No garment matches."
-    )
+        if sheet and hits:
+            cells = [
+                captioned(fit_image(library.image(hit["key"]), 256, 192), f"{hit['key'][:12]}  {hit['similarity']:.3f}")
+                for hit in hits
+            ]
+            sheet.write_bytes(sheet_png(contact_sheet([*batched(cells, _SHEET_COLUMNS)])))
+        set_json(hits) if as_json else say(*_hit_table(hits))
+
+
+def _hit_table(hits: list[dict[str, Any]]) -> list[str]:
+    rows = [["key", "kind", "category", "similarity", "distance", "source"]]
     for hit in hits:
-        distance = "" if hit["distance"] is None else f"{hit['distance']:.3f}"
-        what = f"{hit['key'][:12]:<14}{hit['kind']:<11}{hit['category']:<15}"
-        say(f"{what}{hit['similarity']:>10.3f}{distance:>10}  {hit['path']}")
+        figures = ("" if hit[name] is None else f"{hit[name]:.3f}" for name in ("similarity", "distance"))
+        rows.append([hit["key"][:12], hit["kind"], str(hit["category"]), *figures, str(hit["path"])])
+    return aligned(rows) if hits else ["No garment matches."]
 
 
 @app.command()

@@ -8,7 +8,7 @@ from typer import Option, Typer
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.cli.deletion import Yes, ask
-from bootcomp_pipeline.cli.output import AsJson, output_to_stderr, say, say_json
+from bootcomp_pipeline.cli.output import AsJson, json_output, say
 from bootcomp_pipeline.startup import importing
 
 app = Typer()
@@ -24,21 +24,18 @@ def check(as_json: AsJson = False) -> None:
         from bootcomp_pipeline.project.project import Project
 
     results = {}
-    with output_to_stderr(as_json):
+    with json_output(as_json) as set_json:
         for subject, is_well, found in check(Project.open()):
             results[subject] = {"ok": is_well, "found": found}
             say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}".replace("\n", "\n" + " " * 17))
-    if as_json:
-        say_json(results)
+        set_json(results)
     if failed := [subject for subject, result in results.items() if not result["ok"]]:
         raise BootCompError(f"The project is not ready: see {' and '.join(failed)} above.")
 
 
 @app.command()
 def verify(
-    repair: Annotated[
-        bool, Option("--repair", help="Delete what is damaged, for `bootcomp run` to compute again.")
-    ] = False,
+    repair: Annotated[bool, Option("--repair", help="Delete what is damaged, so that a run recomputes it.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
@@ -49,19 +46,17 @@ def verify(
         from bootcomp_pipeline.project.project import Project
 
     project = Project.open()
-    with output_to_stderr(as_json), exclusive_access(project) if repair else nullcontext():
+    with json_output(as_json) as set_json, exclusive_access(project) if repair else nullcontext():
         findings = verify(project)
         say(*(f"{count:>9} {what}" for what, count in findings.checked.items()), *findings.problems[:_PROBLEMS_SHOWN])
         say(*findings.removal.describe_spared())
         if is_repaired := repair and bool(findings.removal):
             ask(findings.removal.describe(), yes)
             findings.removal.execute()
-        say(
-            *["Everything matches."] * (not findings.problems),
-            *["Deleted. `bootcomp run` computes it again."] * is_repaired,
-        )
-    if as_json:
-        say_json({"checked": findings.checked, "problems": findings.problems})
+            say("Deleted. Run `bootcomp run` to compute it again.")
+        if not findings.problems:
+            say("Everything matches.")
+        set_json({"checked": findings.checked, "problems": findings.problems})
     if findings.problems and (findings.removal.spared or not is_repaired):
         cure = " `bootcomp verify --repair` deletes what can be computed again." * bool(findings.removal)
         raise BootCompError(f"{len(findings.problems)} problems were found.{cure}")

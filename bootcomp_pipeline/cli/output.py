@@ -3,15 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 from typer import Option
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value on standard output, and nothing else there.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be computed, why, and how long it would take.")]
+Port = Annotated[int, Option(min=1, max=65535)]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
-PresetName = Annotated[str | None, Option(help="Use this preset's settings. Default: the project's, or else released.")]
 
 
 def say(*lines: str) -> None:
@@ -20,21 +21,23 @@ def say(*lines: str) -> None:
         print("".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in line), flush=True)
 
 
-def say_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
-
-
 @contextmanager
-def output_to_stderr(active: bool) -> Iterator[None]:
-    """Moves the descriptor itself, so that workers and libraries cannot write into the JSON either."""
+def json_output(active: bool) -> Iterator[Callable[[object], None]]:
+    """Yields a function that takes the command's result. With --json, that result is all of standard output.
+
+    The descriptor itself is moved to stderr, so that workers and libraries cannot write into the JSON either.
+    """
+    results: list[object] = []
     sys.stdout.flush()
     saved = os.dup(1)
     if active:
         os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr if active else sys.stdout):
-            yield
+            yield results.append
     finally:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+    if active:
+        print(json.dumps(results[0]), flush=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from bootcomp_pipeline.cli.output import AsJson, Assignments, output_to_stderr, say, say_json
+from bootcomp_pipeline.cli.output import AsJson, Assignments, DryRun, Port, json_output, say
 from bootcomp_pipeline.startup import importing
 
 app = Typer()
@@ -24,8 +24,7 @@ def init(
     """Make a project."""
     from bootcomp_pipeline.sources.adding import create_project
 
-    for summary in create_project(folder, preset, source or [], assignments or []):
-        say(summary)
+    say(*create_project(folder, preset, source or [], assignments or []))
     say(f"Made {folder / 'bootcomp.toml'}. Next: cd {shlex.quote(str(folder))} && source env.sh && bootcomp run")
 
 
@@ -45,9 +44,7 @@ def add(
 def run(
     until: Annotated[str | None, Option(metavar="ASSET", help="Run this asset and what it needs.")] = None,
     tau: Annotated[list[str] | None, Option(metavar="X", help="Run these taus in place of the project's.")] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Say what would be computed, why, and how long it takes.")
-    ] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Bring the assets up to date. What is already computed is reused."""
@@ -58,17 +55,15 @@ def run(
         from bootcomp_pipeline.project.project import Project
 
     request = Request(project := Project.open(), until, tau or [])
-    with output_to_stderr(as_json):
+    with json_output(as_json) as set_json:
         say(f"Project: {project.root}")
         if dry_run:
             say(*describe(forecasts := forecast(project, request)))
-            counts = by_asset(forecasts)
+            set_json(by_asset(forecasts))
         else:
             outcome = run(project, request, say)
             say(*(f"Report: {report}" for report in outcome.reports))
-            counts = outcome.counts
-    if as_json:
-        say_json(counts)
+            set_json(outcome.counts)
 
 
 @app.command()
@@ -84,10 +79,9 @@ def status(
         from bootcomp_pipeline.project.project import Project
 
     statuses = dict(zip(ASSETS, map(Statuses(project := Project.open()), ASSETS.values()), strict=True))
-    if as_json:
-        say_json({name: {"rows": each.rows, "rejected": len(each.rejections)} for name, each in statuses.items()})
-    else:
-        say(*describe(project, statuses, None if every else _REJECTIONS_SHOWN))
+    counts = {name: {"rows": each.rows, "rejected": len(each.rejections)} for name, each in statuses.items()}
+    with json_output(as_json) as set_json:
+        set_json(counts) if as_json else say(*describe(project, statuses, None if every else _REJECTIONS_SHOWN))
 
 
 @app.command()
@@ -116,7 +110,7 @@ def pin(undo: Annotated[bool, Option("--undo", help="Train the decomposer from t
 
 
 @app.command()
-def ui(port: Annotated[int, Option(min=1, max=65535)] = 3000) -> None:
+def ui(port: Port = 3000) -> None:
     """Start the Dagster UI and its daemon, for this machine only."""
     from bootcomp_pipeline.orchestration.ui import serve
     from bootcomp_pipeline.project.project import Project

@@ -19,23 +19,13 @@ def rejected_files(store: Store, role: str | None = None) -> pl.DataFrame:
 def file_counts(store: Store) -> dict[str, dict[str, int]]:
     """For each source, its files by outcome, which add up to `found`; and its bad lines and missing files."""
     found = pl.col("found")
-    counts = (
-        store.read(tables.FILES, ["source", "found", "outcome"])
-        .group_by("source")
-        .agg(
-            found.sum(),
-            *((found & (pl.col("outcome") == outcome)).sum().alias(outcome) for outcome in _OUTCOMES),
-            (~found).sum().alias("missing"),
-        )
-    )
+    outcomes = {outcome: (found & (pl.col("outcome") == outcome)).sum() for outcome in _OUTCOMES}
+    files = store.read(tables.FILES, ["source", "found", "outcome"])
+    counts = files.group_by("source").agg(found.sum(), **outcomes, missing=(~found).sum())
     return {row.pop("source"): row for row in counts.sort("source").to_dicts()}
 
 
 def rejected_shares(store: Store) -> dict[str, float]:
     """Of each source's photos and products. Other files, of which a corpus may have many, do not dilute it."""
-    pictures = store.read(tables.FILES, ["source", "role", "outcome"]).filter(
-        pl.col("role").is_in(["photo", "product"])
-    )
-    return dict(
-        pictures.group_by("source").agg((pl.col("outcome") == tables.REJECTED).mean()).sort("source").iter_rows()
-    )
+    pictures = store.read(tables.FILES, ["source", "outcome"], col("role").isin(["photo", "product"]))
+    return dict(pictures.group_by("source").agg((pl.col("outcome") == tables.REJECTED).mean()).sort("source").rows())

@@ -94,18 +94,12 @@ def read_new_files(store: Store, keys: Mapping[Reading, str]) -> dict[Reading, s
     """Stores their fingerprints, and returns why the others cannot be used. Those are tried again next time."""
     known = {*store.read(FINGERPRINTS, ["key"])["key"]}
     new = [reading for reading, key in keys.items() if key not in known]
-    problems, rows = {}, []
-    for result, reading in zip(
-        tqdm(_examine_all(new), "reading files", len(new), unit="file", delay=1), new, strict=True
-    ):
-        if isinstance(result, Fingerprint):
-            rows.append({"key": keys[reading], **result._asdict()})
-        else:
-            problems[reading] = result
-        if len(rows) == _COMMIT_EVERY:
-            store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
-            rows = []
-    store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
+    results = tqdm(_examine_all(new), "reading files", len(new), unit="file", delay=1)
+    problems: dict[Reading, str] = {}
+    for batch in batched(zip(results, new, strict=True), _COMMIT_EVERY):
+        problems |= {reading: each for each, reading in batch if isinstance(each, str)}
+        rows = ({"key": keys[reading], **each._asdict()} for each, reading in batch if isinstance(each, Fingerprint))
+        store.write(FINGERPRINTS, frame(FINGERPRINTS, rows))
     return problems
 
 

@@ -113,9 +113,8 @@ class _Corpus:
             for photo, entries in self._entries.items()
         }
         products = {self._key(copy): self._key(best) for copy, best in self._best_product.items()}
-        self._splits, self.split_records = split_photos(
-            listed, project.store.read(tables.SPLITS), products, project.settings.corpus.test_share
-        )
+        recorded, test_share = project.store.read(tables.SPLITS), project.settings.corpus.test_share
+        self._splits, self.split_records = split_photos(listed, recorded, products, test_share)
 
     def _screened(self, listing: Listing, readings: Readings) -> Listing:
         screened = replace(listing, entries=[], rejections=list(listing.rejections))
@@ -184,13 +183,8 @@ class _Corpus:
                 if entry.product and (choices := self._vocabulary.choices(entry.category)):
                     path = self._best_product[entry.product]
                     keys = {"photo": self._key(photo), "product": self._key(path)}
-                    row = {
-                        "key": (key := key_of(keys)),
-                        **keys,
-                        "path": path,
-                        "split": self._splits[keys["photo"]],
-                        "choices": choices,
-                    }
+                    key, split = key_of(keys), self._splits[keys["photo"]]
+                    row = {"key": key, **keys, "path": path, "split": split, "choices": choices}
                     # Of two listings of one pair, the more exact category stands.
                     rows[key] = min(rows.get(key, row), row, key=lambda each: len(each["choices"]))
         return list(rows.values())
@@ -203,9 +197,8 @@ class _Corpus:
         """Each file of each source has exactly one outcome."""
         used_labels = {file["path"] for entries in self._entries.values() for file in self._labels(entries)}
         for listing in self._listings:
-            outcomes: dict[str, tuple[str, str, str | None]] = dict.fromkeys(
-                listing.files, ("other", tables.NOT_APPLICABLE, None)
-            )
+            outcomes: dict[str, tuple[str, str, str | None]]
+            outcomes = dict.fromkeys(listing.files, ("other", tables.NOT_APPLICABLE, None))
             outcomes |= dict.fromkeys(self._forgotten & listing.files, ("other", tables.NOT_APPLICABLE, "forgotten"))
             outcomes |= dict.fromkeys(listing.outputs, ("other", tables.NOT_APPLICABLE, "BootComp wrote it"))
             for rejection in reversed(listing.rejections):

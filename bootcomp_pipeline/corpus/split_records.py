@@ -61,9 +61,8 @@ def split_photos(
     for key in set().union(*alike(new, [row["signature"] for row in gone_tests])):
         constraints[key] = replace(constraints[key], was_test=True)
     for row in gone_tests:  # their products stay out of training too
-        constraints[row["key"]] = SplitConstraints(
-            shows={products.get(each, each) for each in row["shows"]}, was_test=True
-        )
+        shows = {products.get(each, each) for each in row["shows"]}
+        constraints[row["key"]] = SplitConstraints(shows=shows, was_test=True)
 
     assignments, rows = assign_splits(constraints, test_share), [*gone.values()]
     for key, each in photos.items():

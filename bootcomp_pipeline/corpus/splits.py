@@ -68,9 +68,5 @@ def assign_splits(photos: Mapping[str, SplitConstraints], test_share: float) -> 
             lots |= dict.fromkeys(chosen, _NO_DRAW)
 
     tested = set().union(*(photos[photo].shows for photo in photos if splits[photo] == TEST))
-    return {
-        photo: Assignment(
-            HELD_OUT if split == TRAIN and not tested.isdisjoint(photos[photo].shows) else split, lots[photo]
-        )
-        for photo, split in splits.items()
-    }
+    splits |= {photo: HELD_OUT for photo in photos if splits[photo] == TRAIN and tested & photos[photo].shows}
+    return {photo: Assignment(split, lots[photo]) for photo, split in splits.items()}

@@ -22,14 +22,8 @@ _METRICS = {"mp_lpips": "MP-LPIPS", "dino": "DINO", "m_dino": "M-DINO", "fid": "
 
 
 @dataclass(frozen=True)
-class Study:
-    title: str
-    arms: dict[str, Arm]  # by label
-
-
-@dataclass(frozen=True)
 class Ablation:
-    studies: Sequence[Study]
+    studies: dict[str, dict[str, Arm]]  # by title, each study's arms by label
     seeds: Sequence[int | None]  # None is the project's own
 
     def repeats(self, arm: Arm) -> list[str]:
@@ -37,7 +31,7 @@ class Ablation:
 
     @property
     def partitions(self) -> list[str]:
-        return [*{key: None for study in self.studies for arm in study.arms.values() for key in self.repeats(arm)}]
+        return [*{key: None for arms in self.studies.values() for arm in arms.values() for key in self.repeats(arm)}]
 
 
 def _set_size(project: Project, key: str) -> int:
@@ -51,17 +45,14 @@ def plan_ablation(project: Project, taus: Sequence[float], sizes: Sequence[int],
         raise BootCompError(f"--size {too_many[0]} is more than the {kept} photos that tau {project.tau} keeps.")
     taus = taus or [min(NO_FILTERING, round(own * factor, 4)) for factor in _TAU_FACTORS]
     sizes = sorted({*(sizes or (round(kept * share) for share in _SIZE_SHARES))} - {0, kept})
-    references = {
-        "segmented": Arm(NO_FILTERING, segmented=True),
-        "synthetic": Arm(NO_FILTERING),
-        **({"synthetic, filtered": Arm(own)} if own != NO_FILTERING else {}),
+    references = {"segmented": Arm(NO_FILTERING, segmented=True), "synthetic": Arm(NO_FILTERING)}
+    if own != NO_FILTERING:
+        references["synthetic, filtered"] = Arm(own)
+    studies = {
+        "References (Table 2)": references,
+        "Training-set size (Table 3)": {**{str(n): Arm(own, photos=n) for n in sizes}, str(kept): Arm(own)},
+        "Tau (Table 4)": {arm.key: arm for arm in map(Arm.of, sorted({*taus, own, NO_FILTERING}))},
     }
-    thresholds = [*map(Arm.of, sorted({*taus, own, NO_FILTERING}))]
-    studies = [
-        Study("References (Table 2)", references),
-        Study("Training-set size (Table 3)", {**{str(n): Arm(own, photos=n) for n in sizes}, str(kept): Arm(own)}),
-        Study("Tau (Table 4)", {arm.key: arm for arm in thresholds}),
-    ]
     first = project.settings.composition.training.seed
     return Ablation(studies, [None, *range(abs(first) + 1, abs(first) + seeds)])
 
@@ -79,21 +70,17 @@ def compare(project: Project, ablation: Ablation) -> list[dict[str, Any]]:
     """For each study and arm, each figure's mean and standard deviation over the seeds."""
 
     def row(label: str, arm: Arm) -> dict[str, Any]:
-        runs = [_figures(report_at(project, key)) for key in ablation.repeats(arm)]
+        keys = ablation.repeats(arm)
+        runs = [_figures(report_at(project, key)) for key in keys]
         values = {name: [value for run in runs if (value := run[name]) is not None] for name in runs[0]}
         figures = {
             name: {"mean": fmean(each), "sd": stdev(each) if len(each) > 1 else None, "values": each}
             for name, each in values.items()
             if each
         }
-        return {
-            "arm": label,
-            "partitions": ablation.repeats(arm),
-            "photos": _set_size(project, arm.key),
-            "figures": figures,
-        }
+        return {"arm": label, "partitions": keys, "photos": _set_size(project, arm.key), "figures": figures}
 
-    return [{"title": each.title, "arms": [row(*arm) for arm in each.arms.items()]} for each in ablation.studies]
+    return [{"title": title, "arms": [row(*arm) for arm in arms.items()]} for title, arms in ablation.studies.items()]
 
 
 def spread(figure: dict[str, Any]) -> str:

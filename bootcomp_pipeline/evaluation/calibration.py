@@ -43,20 +43,14 @@ def _distances(weights: Weights, pairs: pl.DataFrame) -> pl.DataFrame:
         from bootcomp_pipeline.assets.dreamsim_scores.worker import load_scorer
 
     tune_process()
-    scorer, pictures, size = (
-        load_scorer(weights),
-        Pictures(weights.project),
-        weights.project.settings.decomposition.sampling,
-    )
+    scorer, pictures = load_scorer(weights), Pictures(weights.project)
+    size = weights.project.settings.decomposition.sampling
     groups = [group for same in pairs.partition_by("category") for group in same.iter_slices(_LINE_UP)]
     frames = []
     for group in tqdm(groups, "scoring pairs", unit="batch", delay=1):
         images = (pictures.load(group[name].to_list(), size.height, size.width) for name in ("segment", "product"))
-        columns = {
-            "distance": scorer.table(*images).double().numpy().ravel(),
-            "true": np.eye(len(group), dtype=bool).ravel(),
-        }
-        frames.append(pl.DataFrame(columns).with_columns(category=pl.lit(group["category"][0])))
+        distance, true = scorer.table(*images).double().numpy().ravel(), np.eye(len(group), dtype=bool).ravel()
+        frames.append(pl.DataFrame({"distance": distance, "true": true, "category": group["category"][0]}))
     return pl.concat(frames)
 
 
@@ -125,10 +119,8 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
     def cell(rates: dict[str, Any]) -> str:
         return " / ".join("-" if rates[name] is None else f"{rates[name]:.0%}" for name in ("wrong_pass", "true_fail"))
 
-    pairs = result["pairs"]
-    rows = [
-        ["tau", "photos kept", f"all ({sum(pairs.values())})", *(f"{name} ({count})" for name, count in pairs.items())]
-    ]
+    pairs = [("all", sum(result["pairs"].values())), *result["pairs"].items()]
+    rows = [["tau", "photos kept", *(f"{name} ({count})" for name, count in pairs)]]
     for row in result["taus"]:
         tau = f"{row['tau']:g}{' *' * (row['tau'] == result['suggested_tau'])}"
         kept = f"{'~' * result['photos_kept_is_estimate']}{row['photos_kept']} of {result['photos']}"

@@ -54,20 +54,18 @@ def _method(path: Path, cases: Sequence[Case]) -> Method:
     return method
 
 
-def _benchmark(
-    weights: Weights, in_project: bool, outfits: Path | None, real: Path | None
-) -> tuple[Benchmark, list[str]]:
+def _benchmark(weights: Weights, outfits: Path | None, real: Path | None) -> tuple[Benchmark, list[str]]:
     """With the reasons for which real photos are left out."""
     if outfits:
         listed = read_outfits(outfits)
         cases = [Case(each.name, [(name, str(path)) for name, path in each.garments], each.prompt) for each in listed]
         for path in {path for each in listed for _, path in each.garments}:
             load_image(path)
-    elif in_project:
+    elif weights.project.exists:
         cases = project_cases(weights)
     else:
         raise BootCompError("Outside a project, give the outfits with --outfits FILE.")
-    benchmark = project_benchmark(weights, cases) if in_project else Benchmark(cases, [], [], load_image)
+    benchmark = project_benchmark(weights, cases) if weights.project.exists else Benchmark(cases, [], [], load_image)
     if not real:
         return benchmark, []
     paths = [folder.path / name for folder in _folder(real).walk() for name in folder.pictures]
@@ -77,11 +75,9 @@ def _benchmark(
     return replace(benchmark, real=usable, spare_real=[]), [*filter(None, problems.values())]
 
 
-def evaluate(
-    weights: Weights, in_project: bool, folders: Sequence[Path], outfits: Path | None, real: Path | None
-) -> dict[str, Any]:
+def evaluate(weights: Weights, folders: Sequence[Path], outfits: Path | None, real: Path | None) -> dict[str, Any]:
     """Each method's metrics. On the project's own eval set, its own encoder is one of them."""
-    benchmark, unreadable = _benchmark(weights, in_project, outfits, real)
+    benchmark, unreadable = _benchmark(weights, outfits, real)
     methods = {str(folder): _method(folder, benchmark.cases) for folder in folders}
     if not outfits and (ours := own_people(weights, weights.project.tau)):
         methods[f"this project, tau {weights.project.tau}"] = Method(ours)
@@ -107,12 +103,8 @@ def describe(results: dict[str, Any]) -> Iterator[str]:
         for name in first.get("by_category", ()):
             rows.append([f"  {name}", *(with_interval(each[key]["by_category"][name]) for each in methods)])
     floors = [each["fid"].get("floor") for each in methods]
-    rows.append(
-        [
-            "FID of real photos",
-            *("{value:.3f} ({photos} against {real_photos})".format(**each) if each else "" for each in floors),
-        ]
-    )
+    cells = ("{value:.3f} ({photos} against {real_photos})".format(**each) if each else "" for each in floors)
+    rows.append(["FID between two sets of real photos", *cells])
     rows.append(["Pictures, real photos", *("{outfits}, {real_photos}".format(**each["fid"]) for each in methods)])
     rows.append(["Garments not found", *("{absent} of {garments}".format(**each["dino"]) for each in methods)])
     yield from aligned(rows)

@@ -26,13 +26,8 @@ _PARTS, _RECIPE = "distances.json", "recipe.json"
 
 def _weights(options: Mapping[str, Any]) -> Weights:
     """The project's models, or with --checkpoint and --base the usual ones, under those that the options name."""
-    settings = {
-        "checkpoint": "models.decomposer",
-        "base": "models.base",
-        "vae": "models.vae",
-        "parser": "models.parser",
-        "scorer": "scorer.model",
-    }
+    settings = {name: f"models.{name}" for name in ("base", "vae", "parser")}
+    settings |= {"checkpoint": "models.decomposer", "scorer": "scorer.model"}
     given = {setting: options[name] for name, setting in settings.items() if options.get(name)}
     changes = [
         f"{setting}={json.dumps(str(Path(name).resolve()) if Path(name).exists() else name)}"

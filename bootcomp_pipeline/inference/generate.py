@@ -9,7 +9,6 @@ from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PIL import Image
 from tqdm import tqdm
 
 from bootcomp_models.diffusion.outfit import Outfit
@@ -86,9 +85,8 @@ def check_files(outfits: Sequence[NamedOutfit], out: Path, images: int, overwrit
 def _models(setup: Setup, needs: Sequence[str]) -> dict[str, Any]:
     """Their names, and a stamp that tells other weights under the same names."""
     encoder = (setup.checkpoint.locate([ENCODER]) / ENCODER).resolve().parent  # in a project, named by its key
-    extras = {
-        name: Path(setup.extras.model(name, setup.base).name) for name in [*needs, *["lora"] * bool(setup.extras.lora)]
-    }
+    used = [*needs, "lora"] if setup.extras.lora else needs
+    extras = {name: Path(setup.extras.model(name, setup.base).name) for name in used}
     files = [*setup.checkpoint.files([ENCODER]), *setup.base.files(["unet"]), *extras.values()]
     return {
         "encoder": encoder.name if Path(setup.checkpoint.name).is_dir() else setup.checkpoint.name,
@@ -104,21 +102,19 @@ def _models(setup: Setup, needs: Sequence[str]) -> dict[str, Any]:
 def plan(
     setup: Setup, outfits: Sequence[NamedOutfit], keys: Mapping[Path, str], out: Path, images: int, seed: int | None
 ) -> Iterator[Job]:
-    models: dict[tuple[str, ...], dict[str, Any]] = {}
+    models_for = cache(partial(_models, setup))
     category_for = cache(setup.categories.__call__) if setup.categories else str
     for typed in outfits:
         named = replace(typed, garments=[(category_for(category), path) for category, path in typed.garments])
         own = seed_of(named.name, [(category, keys[path]) for category, path in named.garments], named.prompt)
         outfit = named.seeded(own if seed is None else seed)
-        if (needs := tuple(outfit.needs)) not in models:
-            models[needs] = _models(setup, needs)
         recipe = {
             "kind": "person",
             "garments": [{"category": name, "file": path.name, "key": keys[path]} for name, path in named.garments],
             "prompt": outfit.worded(setup.sampling.outfit_prompt),
             **({"negative_prompt": named.negative_prompt} if named.negative_prompt else {}),
             **{name: keys[path] for name, path in named.conditions.items()},
-            **models[needs],
+            **models_for(tuple(outfit.needs)),
         }
         for further, path in enumerate(_paths(named, out, images)):
             yield Job(path, replace(outfit, seed=outfit.seed + further), {**recipe, "seed": outfit.seed + further})
@@ -140,8 +136,8 @@ def generate(setup: Setup, composer: Composer, jobs: Sequence[Job]) -> dict[Path
             write_whole(job.path, generated_png(person, {**job.recipe, "dtype": str(composer.backbone.dtype)}))
         return [*batch]
 
-    size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
     ordered = sorted(jobs, key=lambda job: (job.outfit.kind, len(job.outfit.garments)))
+    size = setup.compute.batch_size or full_batch(composer.backbone.device, setup.sampling.height, setup.sampling.width)
     batches = batched(ordered, size)
     results = chain.from_iterable(overlapped(partial(each_or_error, draw), batches, composer.backbone.device))
     outcomes = zip(tqdm(results, "generating", len(jobs), unit="picture"), ordered, strict=True)
@@ -152,7 +148,7 @@ def write_sheet(outfit: NamedOutfit, out: Path, images: int, overwrite: bool) ->
     """The garments and any other inputs, beside the results."""
     if not (results := [("generated", path) for path in _paths(outfit, out, images) if path.exists()]):
         return
-    cells: list[Image.Image] = [
+    cells = [
         captioned(fit_image(load_image(path), 384, 288), name.replace("_", " "))
         for name, path in (*outfit.garments, *outfit.conditions.items(), *results)
     ]

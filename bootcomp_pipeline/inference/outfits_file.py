@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +38,8 @@ class NamedOutfit:
             if not conditions.keys() & {*group} - {"mask"}:
                 conditions = {name: Path(options[name]) for name in group if options.get(name)} | conditions
         prompt = options.get("prompt") if self.prompt is None else self.prompt
-        return NamedOutfit(
-            self.name, self.garments, prompt, self.negative_prompt or options.get("negative_prompt", ""), conditions
-        )
+        negative = self.negative_prompt or options.get("negative_prompt", "")
+        return replace(self, prompt=prompt, negative_prompt=negative, conditions=conditions)
 
     def seeded(self, seed: int) -> Outfit:
         try:
@@ -68,13 +67,8 @@ def _file(key: str, typed: object, places: Sequence[Folder]) -> Path:
 
 
 def _outfit(name: str, fields: object, places: Sequence[Folder]) -> NamedOutfit:
-    if (
-        not name.strip()
-        or name.startswith(".")
-        or {*name} & {*"/\\\0"}
-        or well_formed(name) != name
-        or len(name.encode()) > _LONGEST_NAME
-    ):
+    is_plain = name.strip() and not name.startswith(".") and {*name}.isdisjoint("/\\\0")
+    if not is_plain or well_formed(name) != name or len(name.encode()) > _LONGEST_NAME:
         raise BootCompError("its name is not a valid file name, so rename it")
     if not isinstance(fields, dict):
         raise BootCompError(f"it is not a JSON object. {_FORMAT.rstrip('.')}")
@@ -91,9 +85,8 @@ def _outfit(name: str, fields: object, places: Sequence[Folder]) -> NamedOutfit:
                 raise BootCompError(f"'{category}' is unknown or repeated. The options are @{known}")
             conditions[key[1:]] = _file(category, value, places)
         else:
-            garments += [
-                (category, _file(category, each, places)) for each in (value if isinstance(value, list) else [value])
-            ]
+            paths = value if isinstance(value, list) else [value]
+            garments += [(category, _file(category, each, places)) for each in paths]
     if not 1 <= len(garments) <= MOST_GARMENTS:
         raise BootCompError(f"it has {len(garments)} garments, but must have from 1 to {MOST_GARMENTS}")
     return NamedOutfit(name, garments, texts.get("text"), texts.get("@negative_prompt") or "", conditions)

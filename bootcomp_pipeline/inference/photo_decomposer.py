@@ -58,15 +58,13 @@ class PhotoDecomposer:
         self._weights, self._options, self._settings = weights, options, weights.project.settings
         self._model = DecompositionModel(weights).model()
         own = checkpoint.decomposer_sampling(self._model)
-        self._sampling = overridden(
-            own if options.get("checkpoint") else self._settings.decomposition.sampling.trained_as(own), options
-        )
+        is_given = options.get("checkpoint")
+        self._sampling = overridden(own if is_given else self._settings.decomposition.sampling.trained_as(own), options)
         self._known = checkpoint.learnt_categories(self._model, checkpoint.DECOMPOSER)
         is_known = weights.project.exists or checkpoint.has_card(self._model, checkpoint.DECOMPOSER)
         if options.get("category") and is_known and not options.get("categories_as_typed"):
             learnt = LearntCategories("decomposer", self._known, self._settings.categories)
             self._options = {**options, "category": learnt(options["category"])}
-        is_given = options.get("checkpoint")
         self._fit = checkpoint.learnt_fit(self._model, checkpoint.DECOMPOSER) if is_given else self._settings.corpus.fit
         self.recipe = {
             "decomposer": public_name(self._model.name),
@@ -109,20 +107,20 @@ class PhotoDecomposer:
     def _segments(self, path: Path) -> list[Segment]:
         from bootcomp_models.perception.segments import cut_segments
 
-        (original, orientation), corpus, parser = load_oriented(path), self._settings.corpus, self.models[0]
-        size = self._sampling.height, self._sampling.width
-        photo = fit_image(original, *(shape := (*size, settled_fit(self._fit, original.size, *size))))
+        (original, orientation), parser = load_oriented(path), self.models[0]
+        height, width = self._sampling.height, self._sampling.width
+        photo = fit_image(original, height, width, fit := settled_fit(self._fit, original.size, height, width))
         ids: LabelIds
         if parser:
             labels, ids = parser([photo])[0], parser.ids
         else:
             mask = turned_to_match(load_mask(self._options["mask"]), original, orientation, "its mask")
-            labels, ids = fit_labels(mask, *shape), {self._options["category"]: (1,)}
-        if not (segments := cut_segments(photo, labels, ids, corpus.least_area)):
+            labels, ids = fit_labels(mask, height, width, fit), {self._options["category"]: (1,)}
+        if not (segments := cut_segments(photo, labels, ids, self._settings.corpus.least_area)):
             raise NobodyFound if parser else UnreadableImage("its mask is empty")
         return segments
 
-    def _segment(self, path: Path) -> _Segmented:
+    def _prepare(self, path: Path) -> _Segmented:
         try:
             segments = self._segments(path)
         except UnreadableImage as error:
@@ -142,7 +140,7 @@ class PhotoDecomposer:
         from bootcomp_models.runtime.batching import each_or_error, full_batch, overlapped
 
         size = self._settings.compute.batch_size or full_batch(device, sampling.height, sampling.width)
-        ahead, cuts = tee(map(self._segment, photos))
+        ahead, cuts = tee(map(self._prepare, photos))
         batches = batched((request for cut in ahead for request in cut.requests), size)
         views = chain.from_iterable(overlapped(partial(each_or_error, self._draw), batches, device))
         for cut in cuts:

@@ -68,10 +68,8 @@ def project_setup(project: Project, checkpoint: Model | None = None) -> Setup:
     weights, settings = Weights(project), project.settings
     link = project.checkpoint / ENCODER  # a run may move it at any moment
     trained = link.resolve().parent if link.exists() else None
-    chosen = checkpoint or (
-        Model(str(trained), "the project's encoder") if trained else weights.named("models.encoder")
-    )
-    if chosen is None:
+    own_encoder = Model(str(trained), "the project's encoder") if trained else None
+    if not (chosen := checkpoint or own_encoder or weights.named("models.encoder")):
         raise BootCompError(
             "The project has no encoder yet.\n"
             "Run `bootcomp run --until composition_encoder` first, or name a checkpoint with --checkpoint."
@@ -98,9 +96,8 @@ def set_up(options: Mapping[str, Any]) -> Setup:
     named = {name: Model(options[name], f"--{name}") for name in ("checkpoint", "base", "vae") if options.get(name)}
     if "checkpoint" in named and "base" in named:
         checkpoint = named["checkpoint"]
-        setup = Setup(
-            checkpoint, named["base"], None, composer_sampling(checkpoint), fit=learnt_fit(checkpoint, ENCODER)
-        )
+        fit = learnt_fit(checkpoint, ENCODER)
+        setup = Setup(checkpoint, named["base"], None, composer_sampling(checkpoint), fit=fit)
         if has_card(checkpoint, ENCODER):
             learnt = LearntCategories("encoder", learnt_categories(checkpoint, ENCODER), Categories())
             setup = replace(setup, categories=learnt)

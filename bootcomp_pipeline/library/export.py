@@ -53,18 +53,6 @@ _FEATURES = {
     "distances": [{"dtype": "float64", "_type": "Value"}],
 }
 _PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-_SCHEMA = pa.schema(
-    {
-        "key": pa.string(),
-        "photo": _PICTURE,
-        "caption": pa.string(),
-        "garments": pa.list_(_PICTURE),
-        "garment_keys": pa.list_(pa.string()),
-        "categories": pa.list_(pa.string()),
-        "distances": pa.list_(pa.float64()),
-    },
-    {"huggingface": json.dumps({"info": {"features": _FEATURES}})},
-)
 
 
 def _as_text(value: object) -> str:
@@ -112,10 +100,18 @@ def _samples(pictures: Pictures, rows: pl.DataFrame, distances: dict[str, float]
     ]
 
 
+def _arrow_type(feature: Any) -> pa.DataType:
+    if isinstance(feature, list):
+        return pa.list_(_arrow_type(feature[0]))
+    return _PICTURE if feature == _IMAGE else pa.type_for_alias(feature["dtype"])
+
+
 def _write_parquet(path: Path, groups: Iterator[list[Sample]]) -> None:
-    with parquet.ParquetWriter(path.with_suffix(".parquet"), _SCHEMA) as writer:
+    types = {name: _arrow_type(feature) for name, feature in _FEATURES.items()}
+    schema = pa.schema(types, {"huggingface": json.dumps({"info": {"features": _FEATURES}})})
+    with parquet.ParquetWriter(path.with_suffix(".parquet"), schema) as writer:
         for samples in groups:
-            writer.write_table(pa.Table.from_pylist(samples, _SCHEMA))
+            writer.write_table(pa.Table.from_pylist(samples, schema))
 
 
 def _write_webdataset(path: Path, groups: Iterator[list[Sample]]) -> None:
@@ -182,16 +178,14 @@ def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bo
     recipe = trace(project, key)["made from"]
     report = encoder.of(EvalReport).head
     evaluation = project.report_figures(report) if report and project.report_page(report).exists() else None
+    metrics = evaluation["metrics"].values() if evaluation and evaluation["models"]["encoder"] == key else []
     facts = {
         "key": key,
         "set": {name: public_name(value) for name, value in recipe["training_set"].items()},
         "recipe": {name: public_name(value) for name, value in recipe.items() if not isinstance(value, dict | list)},
         "sampling": vars(composer_sampling(Model(str(project.model_folder(key)), encoder.name))),
         "metrics": [
-            {**metric, "label": f"{metric['label'].partition(' (')[0]} ({public_name(metric['model'])})"}
-            for metric in (
-                evaluation["metrics"].values() if evaluation and evaluation["models"]["encoder"] == key else []
-            )
+            {**each, "label": f"{each['label'].partition(' (')[0]} ({public_name(each['model'])})"} for each in metrics
         ],
         "with_decomposer": with_decomposer,
     }

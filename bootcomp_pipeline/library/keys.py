@@ -13,7 +13,7 @@ from bootcomp_pipeline.store.tables import LISTED_PAIRS
 
 
 def find_key(store: Store, text: str, among: Sequence[Table]) -> tuple[Table, dict[str, Any]] | None:
-    """`LISTED_PAIRS` is searched for a product's key."""
+    """In `LISTED_PAIRS` a product is looked for, and the row's `key` is then the product's."""
     if not re.fullmatch(r"[0-9a-f]{6,32}", text := text.lower()):
         return None
     for table in among:
@@ -22,5 +22,5 @@ def find_key(store: Store, text: str, among: Sequence[Table]) -> tuple[Table, di
         if len(rows) > 1:
             raise BootCompError(f"Several keys begin with {text}. Give more of its digits.")
         if len(rows):
-            return table, rows.row(0, named=True)
+            return table, rows.with_columns(key=name).row(0, named=True)
     return None

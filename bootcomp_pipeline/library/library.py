@@ -1,6 +1,5 @@
 """The Python API over a project's current tables. See docs/python.md."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +27,8 @@ class Library:
 
     def __init__(self, root: Path | str | None = None) -> None:
         self.project = Project.open(root)
-        self._store, self._view, self._pictures = (
-            self.project.store,
-            View(Weights(self.project)),
-            Pictures(self.project),
-        )
+        self._store, self._view = self.project.store, View(Weights(self.project))
+        self._pictures, self._searcher = Pictures(self.project), Searcher(self._view)
 
     def photos(self) -> pl.DataFrame:
         return self._store.read(tables.PHOTOS)
@@ -62,10 +58,6 @@ class Library:
     def image(self, key: str) -> Image.Image:
         """Any photo, product, segment or garment."""
         return self._pictures.originals([key])[0]
-
-    @cached_property
-    def _searcher(self) -> Searcher:
-        return Searcher(self._view)
 
     def search(self, like: Query, **filters: Any) -> pl.DataFrame:
         """The garments most like a picture or a key. `Searcher.search` lists the filters."""

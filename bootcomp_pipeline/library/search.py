@@ -24,8 +24,10 @@ from bootcomp_pipeline.lineage.status import NotMade
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
+from bootcomp_pipeline.store.schema import Table
 
-Query = str | Path | Image.Image | Sequence[float]
+Vector = Sequence[float]
+Query = str | Path | Image.Image | Vector
 Kind = Literal["all", "generated", "real"]
 
 _PROBES = 64
@@ -45,7 +47,8 @@ class Searcher:
 
     def __init__(self, view: View) -> None:
         self._view, self._weights, self._store = view, view.weights, view.store
-        self._candidates, self._handle = cache(self._list_candidates), cache(self._open)
+        self._candidates = cache(self._list_candidates)
+        self._handle = cache(self._store.open)  # one for all searches, since it holds the index's cache
 
     def search(
         self,
@@ -69,7 +72,7 @@ class Searcher:
         hits = []
         for name in ("generated", "real") if kind == "all" else (kind,):
             rows, places = self._candidates(name, category, max_distance, tau)
-            for key, similarity in self._nearest(name, vector, places, limit + 1):
+            for key, similarity in self._nearest(PRODUCTS if name == "real" else GARMENTS, vector, places, limit + 1):
                 hits.append({**rows.row(places[key], named=True), "kind": name, "similarity": similarity})
         found = pl.DataFrame([hit for hit in hits if hit["key"] != itself], _COLUMNS)
         return found.sort("similarity", "key", descending=[True, False]).head(limit)
@@ -88,40 +91,25 @@ class Searcher:
             rows = products.complete_rows().select("input", row="key").join(named, on="input").rename({"input": "key"})
         else:
             try:
-                rows = (
-                    self._view.of(DreamsimScores)
-                    .every_attempt()
-                    .select("key", "category", "distance", "photo", row="key")
-                )
+                garments = self._view.of(DreamsimScores).every_attempt()
+                rows = garments.select("key", "category", "distance", "photo", row="key")
             except NotMade:  # there is no decomposer yet, but real products can be searched
                 rows = pl.DataFrame(schema={**_COLUMNS, "row": pl.String})
         if category is not None:
             known = self._view.settings.categories
             if not (choices := Vocabulary(known).choices(category)):
-                raise BootCompError(
-                    f"There is no category '{category}'. The categories are: {', '.join(known.spellings)}."
-                )
+                raise BootCompError(f"There is no category '{category}'.\nUse one of: {', '.join(known.spellings)}.")
             rows = rows.filter(pl.col("category").is_in(choices))
         if max_distance is not None:
             rows = rows.filter(pl.col("distance") < max_distance)
         if tau is not None:
-            kept = (
-                self._view.of(FilteredMultiGarmentSet, tau)
-                .verdicts.filter("kept")
-                .select(key=pl.col("references").explode())
-            )
-            rows = rows.join(kept, on="key", how="semi")
+            kept = self._view.of(FilteredMultiGarmentSet, tau).verdicts.filter("kept")
+            rows = rows.join(kept.select(key=pl.col("references").explode()), on="key", how="semi")
         return rows, {key: place for place, key in enumerate(rows["row"])}
 
-    def _open(self, kind: str) -> Any:
-        """One handle for all searches, since it holds the index's cache."""
-        return self._store.open(PRODUCTS if kind == "real" else GARMENTS)
-
-    def _nearest(
-        self, kind: str, vector: Sequence[float], allowed: Collection[str], count: int
-    ) -> list[tuple[str, float]]:
+    def _nearest(self, table: Table, vector: Vector, allowed: Collection[str], count: int) -> list[tuple[str, float]]:
         def query(most: int) -> Any:
-            (handle := self._handle(kind)).checkout_latest()  # a run deletes old versions; `allowed` is the snapshot
+            (handle := self._handle(table)).checkout_latest()  # a run deletes old versions; `allowed` is the snapshot
             search = handle.search(list(vector), "embedding").distance_type("cosine")
             return search.select(["key", "_distance"]).limit(most)
 
@@ -132,11 +120,11 @@ class Searcher:
         for surplus in (3, 100) if len(allowed) > _FEW else ():
             if len(found := hits(query(surplus * count).nprobes(_PROBES))) == count:
                 return found
-        return (
-            hits(query(count).where(col("key").isin(allowed), prefilter=True).bypass_vector_index()) if allowed else []
-        )
+        if not allowed:
+            return []
+        return hits(query(count).where(col("key").isin(allowed), prefilter=True).bypass_vector_index())
 
-    def _vector(self, like: Query) -> tuple[Sequence[float], str | None]:
+    def _vector(self, like: Query) -> tuple[Vector, str | None]:
         """The query's embedding, and its key if it has one."""
         if isinstance(like, Image.Image) or (isinstance(like, str | Path) and Path(like).exists()):
             return self._embed(load_image(like)), None
@@ -146,10 +134,9 @@ class Searcher:
         if not (found := find_key(self._store, str(like), among)):
             raise BootCompError(f"'{like}' is neither a picture's path nor the key of a garment, product or segment.")
         table, row = found
-        key = row["product"] if table is tables.LISTED_PAIRS else row["key"]
         if table is GARMENTS and row["embedder"] == self._weights.of("models.embedder"):
-            return self._store.fetch(table, [key], "embedding")[0], key
-        return self._embed(Pictures(self._view.project).originals([key])[0]), key
+            return self._store.fetch(table, [row["key"]], "embedding")[0], row["key"]
+        return self._embed(Pictures(self._view.project).originals([row["key"]])[0]), row["key"]
 
     @cached_property
     def _embedder(self) -> Any:

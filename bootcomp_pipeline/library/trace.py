@@ -1,5 +1,6 @@
 """What a photo, garment, model or generated picture was made from, and what was made from it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -35,9 +36,8 @@ Node = dict[str, Any]
 
 # These tables have a layout of their own in a trace. Any other stage is shown from its table's links.
 _KINDS = (tables.MODELS, tables.PHOTOS, GARMENTS, SEGMENTS, tables.LISTED_PAIRS, PEOPLE)
-_OTHERS = [
-    kind.table for kind in STAGES if issubclass(kind, RowAsset) and kind.table not in (*_KINDS, SCORES, Captions.table)
-]
+_SHOWN = (*_KINDS, SCORES, Captions.table)
+_OTHERS = [kind.table for kind in STAGES if issubclass(kind, RowAsset) and kind.table not in _SHOWN]
 _LISTED = 8  # of a long list, in the text
 
 
@@ -81,21 +81,15 @@ class _Tracer:
         """The training sets that hold this photo, or one picture of it, and the models that learnt from them."""
         rows = self._rows(tables.TRAINING_SETS, "photo", photo)
         keys = dict.fromkeys(row["set"] for row in rows if picture in (None, row["target"], *row["references"]))
-        return [
-            {
-                **self._training_set(key),
-                "models": [f"{row['part']} {row['key']}" for row in self._rows(tables.MODELS, "training_set", key)],
-            }
-            for key in keys
-        ]
+        return [{**self._training_set(key), "models": self._trained_on(key)} for key in keys]
+
+    def _trained_on(self, training_set: str) -> list[str]:
+        return [f"{row['part']} {row['key']}" for row in self._rows(tables.MODELS, "training_set", training_set)]
 
     def _photo_origin(self, key: str) -> Node:
-        rows = self._rows(tables.PHOTOS, "key", key)
-        return (
-            {"key": key, "source file": rows[0]["path"], "split": rows[0]["split"]}
-            if rows
-            else {"key": key, "source file": "gone"}
-        )
+        if rows := self._rows(tables.PHOTOS, "key", key):
+            return {"key": key, "source file": rows[0]["path"], "split": rows[0]["split"]}
+        return {"key": key, "source file": "gone"}
 
     def _segment_facts(self, row: Node) -> Node:
         return {name: row[name] for name in ("key", "category", "area", "box")}
@@ -112,20 +106,16 @@ class _Tracer:
 
     def photos(self, row: Node) -> Node:
         segments, garments = (self._rows(table, "photo", row["key"]) for table in (SEGMENTS, GARMENTS))
-        views = dict(zip((each["key"] for each in garments), self._garment_facts(garments), strict=True))
+        views: dict[str, list[Node]] = defaultdict(list)
+        for garment, facts in zip(garments, self._garment_facts(garments), strict=True):
+            views[garment["input"]].append(facts)
         return {
             "kind": "photo",
             "made from": {**self._photo_origin(row["key"]), "label files": [each["path"] for each in row["labels"]]},
             "products": [f"{each['category']}: {each['path']}" for each in self._rows(PAIRS, "photo", row["key"])],
             "made from it": {
                 Captions.name: [each["caption"] for each in self._rows(Captions.table, "input", row["key"])],
-                "segments": [
-                    {
-                        **self._segment_facts(each),
-                        "garments": [views[g["key"]] for g in garments if g["input"] == each["key"]],
-                    }
-                    for each in segments
-                ],
+                "segments": [{**self._segment_facts(each), "garments": views[each["key"]]} for each in segments],
                 "training sets": self._uses(row["key"]),
             },
         }
@@ -169,11 +159,8 @@ class _Tracer:
             "reports": [str(self._project.report_page(report)) for report in reports if report],
         }
         origin = {**self._model_origin(key), "photos": photos.unique().sort().to_list()}
-        return {
-            "kind": PART_NAMES[row["part"]],
-            "made from": origin,
-            "made from it": {name: value for name, value in made.items() if value},
-        }
+        made = {name: value for name, value in made.items() if value}
+        return {"kind": PART_NAMES[row["part"]], "made from": origin, "made from it": made}
 
     def _reference(self, key: str) -> Node:
         found = find_key(self._store, key, (GARMENTS, tables.LISTED_PAIRS))
@@ -204,11 +191,9 @@ class _Tracer:
             return None
         table, row = found
         node = getattr(self, table.name)(row) if table in _KINDS else self.row(table, row)
-        key = row["product" if table is tables.LISTED_PAIRS else "key"]
         for other in _OTHERS:
-            if made := {
-                each["key"]: self._facts(each) for link in other.links for each in self._rows(other, link, key)
-            }:
+            linked = (each for link in other.links for each in self._rows(other, link, row["key"]))
+            if made := {each["key"]: self._facts(each) for each in linked}:
                 node.setdefault("made from it", {})[other.name] = [*made.values()]
         return node
 
@@ -220,9 +205,8 @@ class _Tracer:
         if self._recipe(encoder := str(recipe.get("encoder"))):
             origin["encoder"] = self._model_origin(encoder)
         if isinstance(garments := recipe.get("garments"), list):
-            origin["garments"] = [
-                {**each, **self._reference(str(each.get("key")))} for each in garments if isinstance(each, dict)
-            ]
+            valid = (each for each in garments if isinstance(each, dict))
+            origin["garments"] = [{**each, **self._reference(str(each.get("key")))} for each in valid]
         return {"kind": f"generated {origin.pop('kind', 'picture')}", "made from": origin}
 
 

@@ -58,20 +58,15 @@ class _Checks:
         pick_device()
 
         ranks, (machines, _), settings = ranks_here(self._project), training_machines(), self._project.settings
-        if (
-            smallest := min(each.training.batch_size for each in (settings.decomposition, settings.composition))
-        ) < ranks * machines:
-            raise BootCompError(
-                f"A training's batch_size is {smallest}, but each of the {ranks * machines} devices needs a sample."
-            )
+        smallest = min(each.training.batch_size for each in (settings.decomposition, settings.composition))
+        if smallest < (devices := ranks * machines):
+            raise BootCompError(f"A training batch_size of {smallest} is too small for {devices} devices. Raise it.")
         if not torch.cuda.is_available():
             if self._weight_bytes > 1e9:
                 raise BootCompError("There is no GPU, and models of this size would take years on a CPU.")
             return f"no GPU; {ranks} on the CPU"
-        cards = [
-            f"{torch.cuda.get_device_name(n)} with {_size(torch.cuda.mem_get_info(n)[0])} free" for n in range(ranks)
-        ]
-        return ", ".join(cards)
+        name, memory = torch.cuda.get_device_name, torch.cuda.mem_get_info
+        return ", ".join(f"{name(n)} with {_size(memory(n)[0])} free" for n in range(ranks))
 
     @cached_property
     def _weight_bytes(self) -> int:
@@ -83,12 +78,10 @@ class _Checks:
     def disk(self) -> str:
         settings, statuses = self._project.settings, Statuses(self._project)
         photos = len({entry.photo for listing in self._listings for entry in listing.entries})
-        small, large = (
-            each.sampling.height * each.sampling.width for each in (settings.decomposition, settings.composition)
-        )
-        needed = (
-            max(0, photos * GARMENTS_PER_PHOTO - statuses(DecomposedGarments).rows) * small * _STORED_BYTES_PER_PIXEL
-        )
+        samplings = settings.decomposition.sampling, settings.composition.sampling
+        small, large = (each.height * each.width for each in samplings)
+        garments = max(0, photos * GARMENTS_PER_PHOTO - statuses(DecomposedGarments).rows)
+        needed = garments * small * _STORED_BYTES_PER_PIXEL
         if statuses(TrainedEncoder).state != CURRENT:  # as if the filter kept every photo
             prompt = _PROMPT_BYTES if self._weight_bytes > 1e9 else 0
             needed += photos * ((1 + GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)

@@ -73,7 +73,7 @@ def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
                 raise BootCompError(f"Cannot read {path}: {read}.")
             signatures[key] = read.signature
     elif found := find_key(store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.FORGOTTEN)):
-        signatures.setdefault(key := found[1].get("product", found[1]["key"]), found[1].get("signature", b""))
+        signatures.setdefault(key := found[1]["key"], found[1].get("signature", b""))
     else:
         raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
     return key
@@ -86,11 +86,8 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     keys = {_key_of(store, subject, signatures): subject for subject in subjects}
     current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
     products = {*store.read(tables.LISTED_PAIRS, ["product"])["product"]}
-    known, spared = (
-        current | products | {*store.read(SEGMENTS, ["photo"])["photo"], *earlier["key"]},
-        dict(earlier.rows()),
-    )
-    photos = set[str]()
+    known = current | products | {*store.read(SEGMENTS, ["photo"])["photo"], *earlier["key"]}
+    spared, photos = dict(earlier.rows()), set[str]()
     for (key, subject), near in zip(keys.items(), alike(signatures, [signatures[key] for key in keys]), strict=True):
         if key in current:
             spared.setdefault(key, (near & current) - {key})
@@ -102,13 +99,10 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
                 raise BootCompError(f"{subject} looks like several photos. Give the key of one: {listed}.")
             spared[key] = set()
         if not (own := near - {*spared[key]}) & known:
-            raise BootCompError(
-                f"{subject} is not one of this project's photos, nor a copy of one. Nothing was changed."
-            )
+            raise BootCompError(f"{subject} is not one of this project's photos or a copy of one. Nothing was deleted.")
         photos |= own
-    return [
-        {"key": key, "signature": signatures[key], "spared": sorted({*spared[key]} - photos)} for key in keys
-    ], photos
+    rows = [{"key": key, "signature": signatures[key], "spared": sorted({*spared[key]} - photos)} for key in keys]
+    return rows, photos
 
 
 def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
@@ -137,15 +131,11 @@ def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
             removal.add_paths("files of reports" if foreign else "reports", own if foreign else [folder])
 
     # The sets keep their rows, which are only keys, so that what a model learnt from can still be listed.
-    rows = store.read(tables.TRAINING_SETS).filter(
-        pl.any_horizontal(pl.col("photo", "target").is_in(gone)) | refers_to_it
-    )
+    shows_it = pl.any_horizontal(pl.col("photo", "target").is_in(gone)) | refers_to_it
+    rows = store.read(tables.TRAINING_SETS).filter(shows_it)
     previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
-    models = (
-        store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]})).sort("part", "key").to_dicts()
-    )
-    boards = [
-        project.tensorboard_folder(each["part"], each["key"]) for each in models if each["training_set"] in previewed
-    ]
-    names = [f"{PART_NAMES[each['part']]} {each['key']}" for each in models]
+    trained = store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]}))
+    models = trained.select("part", "key", "training_set").sort("part", "key").rows()
+    boards = [project.tensorboard_folder(part, key) for part, key, training_set in models if training_set in previewed]
+    names = [f"{PART_NAMES[part]} {key}" for part, key, _ in models]
     return ForgetPlan(removal, tombstones, [board for board in boards if board.exists()], names)

@@ -36,9 +36,8 @@ def plan_prune(project: Project, taus: Collection[str]) -> Removal:
     for kind in reversed(STAGES):
         kept = rows = store.read(kind.table)
         with suppress(BootCompError):  # until its inputs are known, nothing has superseded a row
-            kept = rows.filter(
-                pl.any_horizontal(each.kept_by_prune(needed) for each in {statuses.of(kind, tau) for tau in taus})
-            )
+            stages = {statuses.of(kind, tau) for tau in taus}
+            kept = rows.filter(pl.any_horizontal(stage.kept_by_prune(needed) for stage in stages))
         # A stage takes an input with any rows for done, so they all stay or all go.
         superseded = removal.add_rows(kind.table, rows.join(kept, on=JOB, how="anti"))
         removal.add_encodings("picture", superseded if "image" in kind.table.columns else ())

@@ -57,9 +57,8 @@ class Removal:
     def describe(self) -> Iterator[str]:
         yield from (f"  {len(keys)} rows of {table}" for table, keys in self.rows.items() if keys)
         for what, paths in self.paths.items():
-            if paths:
-                yield f"  {len(paths)} {what} ({sum(map(_bytes_in, paths)) / 1e6:.1f} MB)"
-                yield from (f"      {path}" for path in paths if path.is_dir())
+            yield f"  {len(paths)} {what} ({sum(map(_bytes_in, paths)) / 1e6:.1f} MB)"
+            yield from (f"      {path}" for path in paths if path.is_dir())
 
     def execute(self) -> None:
         """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""

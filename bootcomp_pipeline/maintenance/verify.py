@@ -48,9 +48,8 @@ def _verify_table(findings: Findings, table: Table, handle: Any) -> None:
     store, damaged = findings.removal.project.store, dict[str, str]()
     rows = store.read(table)
     findings.checked[f"rows of {table.name}"] = len(rows)
-    findings.problems += [
-        f"{table.name} has the key {key} twice" for key in rows.filter(pl.col("key").is_duplicated())["key"].unique()
-    ]
+    repeated = rows.filter(pl.col("key").is_duplicated())["key"].unique()
+    findings.problems += [f"{table.name} has the key {key} twice" for key in repeated]
     if "input" in table.columns:
         columns = [name for name in ("key", *JOB, *_PARTS.get(table, ()), "image") if name in table.columns]
         for batch in tqdm(handle.search().select(columns).limit(None).to_batches(_BATCH), table.name, delay=2):
@@ -90,10 +89,9 @@ def verify(project: Project) -> Findings:
     findings.checked["source files"] = len(locations)
     findings.problems += _source_problems(locations)
     models, trainings = (findings.removal.own_folders(f"{name}/*") for name in ("models", "training"))
-    for folder in (
-        *(part for model in models for part in sorted(model.glob("*comp"))),
-        *(step for training in trainings for step in sorted(training.glob("step-*"))),
-    ):
+    folders = [part for model in models for part in sorted(model.glob("*comp"))]
+    folders += [step for training in trainings for step in sorted(training.glob("step-*"))]
+    for folder in folders:
         kind = "models and checkpoints" if (folder / checksums.NAME).exists() else "models with no checksums to compare"
         findings.checked[kind] = findings.checked.get(kind, 0) + 1
         if names := checksums.damaged_files(folder):

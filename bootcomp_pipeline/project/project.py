@@ -63,9 +63,7 @@ def stored_format(root: Path) -> int | None:
     except ValueError, KeyError, TypeError:
         raise BootCompError(f"{marker} is not BootComp's, which would go there. Use another folder.") from None
     if found > FORMAT:
-        raise BootCompError(
-            f"{marker.parent} has format {found}, but this release reads up to {FORMAT}. Upgrade BootComp."
-        )
+        raise BootCompError(f"{marker.parent} has format {found}, which is too new for this release. Upgrade BootComp.")
     return found
 
 
@@ -125,11 +123,9 @@ class Project:
     @contextmanager
     def task_folder(self, *, shared: bool) -> Iterator[Path]:
         """For what passes to a worker. Other machines see only what is in the project."""
-        if shared:
-            (self.data / "tasks").mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(
-            prefix="bootcomp-", dir=self.data / "tasks" if shared else None, ignore_cleanup_errors=True
-        ) as name:
+        if parent := self.data / "tasks" if shared else None:
+            parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix="bootcomp-", dir=parent, ignore_cleanup_errors=True) as name:
             yield Path(name)
 
     @property

@@ -57,11 +57,10 @@ def _complaint(error: ErrorDetails) -> str:
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:
+    text = json.dumps(_merged(_preset(values.get("preset")), values), default=str)
     try:
         # Strictly, so that `steps = true` is not one step. JSON mode is what lets tables fill dataclasses then.
-        return Settings.model_validate_json(
-            json.dumps(_merged(_preset(values.get("preset")), values), default=str), strict=True
-        )
+        return Settings.model_validate_json(text, strict=True)
     except ValidationError as error:
         raise BootCompError("; ".join(map(_complaint, error.errors()[:3])) + ".") from None
 

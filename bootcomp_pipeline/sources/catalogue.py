@@ -9,7 +9,7 @@ from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.sources.catalogue_files import Row, read_rows
 from bootcomp_pipeline.sources.folders import Folder, folded
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Rejection, Role, split_named
-from bootcomp_pipeline.sources.table_files import may_be_a_table, pictures_named_in
+from bootcomp_pipeline.sources.table_files import TableFile, may_be_a_table, pictures_named_in
 
 NAME = "a catalogue"
 
@@ -21,17 +21,17 @@ def rows_if_catalogue(folder: Folder, name: str, pictures: Container[str]) -> li
 
     One that cannot be read stops everything, since without it products and test photos would be trained on.
     """
-    path = folder.path / name
+    table = TableFile(path := folder.path / name)
     if name.startswith((".", "~$")) or not may_be_a_table(path):
         return None
     try:
-        rows = read_rows(path)
+        rows = read_rows(table)
         if any(folder.resolve(row.cells["person"]) for row in rows if "person" in row.cells):
             return rows
         cause = f"{path} has a 'person' column, but none of its paths, taken relative to that file, exists."
     except BootCompError as error:
         cause = str(error)
-    if named := sorted(each for each in pictures_named_in(path) if folded(each) in pictures):
+    if named := sorted(each for each in pictures_named_in(table) if folded(each) in pictures):
         raise BootCompError(
             f"{cause}\nIt mentions pictures in the source, such as {named[0]}, so it is treated as a catalogue. "
             "Fix it, or move it out of the source if it is not a catalogue."
@@ -64,10 +64,9 @@ def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
             problem = f"its split is '{split}', which is neither train nor test"
         if problem:
             yield Rejection(place, "photo", problem)
+            where = f"{row.place} of {path.name}"
             for column, location in files.items():
-                yield Rejection(
-                    location, "other", f"it is the {column} on {row.place} of {path.name}, which is rejected"
-                )
+                yield Rejection(location, "other", f"it is the {column} on {where}, which is rejected")
             continue
         if "garment" in missing:
             yield Rejection(place, "product", missing["garment"])

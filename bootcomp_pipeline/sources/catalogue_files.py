@@ -12,8 +12,7 @@ from pathlib import Path
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import SUFFIXES as PICTURES
 from bootcomp_pipeline.sources.listing import split_named
-from bootcomp_pipeline.sources.table_files import WORKBOOKS, json_records, picture_names, sheets_of
-from bootcomp_pipeline.text_files import read_text
+from bootcomp_pipeline.sources.table_files import WORKBOOKS, TableFile, picture_names
 
 COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
 _EXPECTED = f"Name the column of photos 'person'. The optional columns are: {', '.join(COLUMNS[1:])}."
@@ -45,9 +44,7 @@ def _check_headings(path: Path, headings: Iterable[object]) -> None:
         near = [name for name in names if name not in COLUMNS]
         slips = get_close_matches(column, near, n=1, cutoff=0.85) or [n for n in near if n == f"{column[:-1]}ies"]
         if slips and column not in names:
-            raise BootCompError(
-                f"{path} has a column '{slips[0]}'. Rename it '{column}', or remove it if it is not that."
-            )
+            raise BootCompError(f"{path} has a column '{slips[0]}'. Rename it '{column}' if it is that, or remove it.")
 
 
 def _row(place: str, pairs: Iterable[tuple[object, object]], problem: str | None = None) -> Row:
@@ -67,8 +64,8 @@ def _likeness(cells: Iterable[object]) -> tuple[bool, int, bool]:
     return "person" in names, len(names & {*COLUMNS}), len(names) > 1
 
 
-def _csv(path: Path) -> Iterator[Row]:
-    text = read_text(path)
+def _csv(table: TableFile) -> Iterator[Row]:
+    path, text = table.path, table.text
     lines = list(islice(io.StringIO(text), _TITLE_LINES))
 
     def headings(number: int, separator: str) -> list[str]:
@@ -94,10 +91,10 @@ def _has_swallowed_rows(cell: str) -> bool:
     return any(suffix in cell.partition("\n")[2].lower() for suffix in PICTURES)
 
 
-def _json_lines(path: Path) -> Iterator[Row]:
+def _json_lines(table: TableFile) -> Iterator[Row]:
     rows: list[Row] = []
     headings: dict[str, None] = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(table.text.split("\n"), start=1):
         if line.strip():
             try:
                 record = json.loads(line)
@@ -106,33 +103,29 @@ def _json_lines(path: Path) -> Iterator[Row]:
             except ValueError, AttributeError:
                 rows.append(Row(f"line {number}", {}, "it is not a JSON object on one line"))
     if rows and not headings:
-        raise BootCompError(f"{path} is not JSON Lines, which has one JSON object on each line.")
-    _check_headings(path, headings)
+        raise BootCompError(f"{table.path} is not JSON Lines, which has one JSON object on each line.")
+    _check_headings(table.path, headings)
     yield from rows
 
 
-def _parquet(path: Path) -> Iterator[Row]:
-    import pyarrow.parquet as parquet
-
-    with path.open("rb") as opened:  # by name, Arrow would refuse one that is not UTF-8
-        file = parquet.ParquetFile(opened)
-        _check_headings(path, names := file.schema_arrow.names)
+def _parquet(table: TableFile) -> Iterator[Row]:
+    with table.parquet() as file:
+        _check_headings(table.path, names := file.schema_arrow.names)
         batches = file.iter_batches(columns=[name for name in names if _heading(name) in COLUMNS])
         for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
             yield _row(f"row {number}", record.items())
 
 
-def _json(path: Path) -> Iterator[Row]:
-    records = json_records(path)
-    _check_headings(path, {_heading(name): None for record in records for name in record})
-    for number, record in enumerate(records, start=1):
+def _json(table: TableFile) -> Iterator[Row]:
+    _check_headings(table.path, {_heading(name): None for record in table.records for name in record})
+    for number, record in enumerate(table.records, start=1):
         yield _row(f"object {number}", record.items())
 
 
-def _workbook(path: Path) -> Iterator[Row]:
+def _workbook(table: TableFile) -> Iterator[Row]:
     """Every sheet that has a `person` column or names pictures. A sheet called test or train is that split."""
-    tables = {}
-    for name, rows in sheets_of(path).items():
+    path, tables = table.path, {}
+    for name, rows in table.sheets.items():
         start = max(range(min(len(rows), _TITLE_LINES)), key=lambda n: _likeness(rows[n]), default=0)
         if rows and (_likeness(rows[start])[0] or any(picture_names(cell for row in rows for cell in row))):
             tables[name] = start, rows
@@ -148,11 +141,11 @@ def _workbook(path: Path) -> Iterator[Row]:
                 yield row
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(table: TableFile) -> list[Row]:
     """The rows that are not empty."""
     readers = {".parquet": _parquet, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    reader = (readers | dict.fromkeys(WORKBOOKS, _workbook)).get(path.suffix.lower(), _csv)
+    reader = (readers | dict.fromkeys(WORKBOOKS, _workbook)).get(table.suffix, _csv)
     try:
-        return [row for row in reader(path) if row.cells or row.problem]
+        return [row for row in reader(table) if row.cells or row.problem]
     except (csv.Error, OSError, ValueError, RecursionError) as error:
-        raise BootCompError(f"Cannot read the catalogue {path}: {error}.") from None
+        raise BootCompError(f"Cannot read the catalogue {table.path}: {error}.") from None

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from bootcomp_pipeline.sources.folders import Folder, stem_of
-from bootcomp_pipeline.sources.listing import Entry, Item, Rejection
+from bootcomp_pipeline.sources.listing import TEST, TRAIN, Entry, Item, Rejection
 from bootcomp_pipeline.sources.pair_lists import rows_of
 from bootcomp_pipeline.sources.schemes import ATR
 
 NAME = "DressCode"
 
 _CATEGORIES = ("upper_body", "lower_body", "dresses")  # in the order of the top-level lists' third column
-_LISTS = {"train": "train_pairs.txt", "test": "test_pairs_paired.txt"}  # the unpaired list is not data
+_LISTS = {TRAIN: "train_pairs.txt", TEST: "test_pairs_paired.txt"}  # the unpaired list is not data
 
 
 def recognises(folder: Folder) -> bool:

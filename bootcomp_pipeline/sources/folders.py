@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +20,13 @@ def folded(name: str) -> str:
 
 def stem_of(name: str) -> str:
     return name.rpartition(".")[0]
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """Empty, if the file cannot be read."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(count)
+    return b""
 
 
 class Folder:

@@ -7,6 +7,10 @@ from typing import Literal
 from bootcomp_models.text.prompts import well_formed
 
 Role = Literal["photo", "product", "labels", "other"]
+TRAIN, TEST = "train", "test"  # as in the store's tables, whose module would load polars into `bootcomp init`
+
+_TEST_WORDS = ("test", "testing", "val", "valid", "validation", "dev", "eval", "query", "gallery")
+_SPLITS = {"train": TRAIN, "training": TRAIN, **dict.fromkeys(_TEST_WORDS, TEST)}
 
 
 def _make_storable(item: object, *fields: str) -> None:
@@ -71,16 +75,11 @@ class Listing:
         photos = len({entry.photo for entry in self.entries})
         pairs = sum(entry.product is not None for entry in self.entries)
         problems = f", {len(self.rejections)} rejected" if self.rejections else ""
-        tested = len({entry.photo for entry in self.entries if entry.split == "test"})
+        tested = len({entry.photo for entry in self.entries if entry.split == TEST})
         of_which = f" ({tested} for testing only)" if tested else ""
         return f"{self.path}: {' and '.join(self.layouts)}, {photos} photos{of_which}, {pairs} pairs{problems}."
 
 
 def split_named(word: str) -> str | None:
     """Validation photos count as test photos: neither is trained on."""
-    word = word.strip().lower()
-    if word in ("train", "training"):
-        return "train"
-    return (
-        "test" if word in ("test", "testing", "val", "valid", "validation", "dev", "eval", "query", "gallery") else None
-    )
+    return _SPLITS.get(word.strip().lower())

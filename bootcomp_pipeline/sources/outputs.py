@@ -1,19 +1,9 @@
 """Recognises what BootComp has written into a source, which must not come back as photos of people."""
 
-from pathlib import Path
-
 from bootcomp_models.files.provenance import is_own_png
-from bootcomp_pipeline.sources.folders import Folder
+from bootcomp_pipeline.sources.folders import Folder, first_bytes
 
 _CARDS = (b"# BootComp eval set\n", b"---\npretty_name: BootComp multi-garment set\n")
-
-
-def _begins_with(path: Path, beginnings: tuple[bytes, ...]) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(max(map(len, beginnings))).startswith(beginnings)
-    except OSError:
-        return False
 
 
 def _is_decomposed_photo(folder: Folder) -> bool:
@@ -23,7 +13,7 @@ def _is_decomposed_photo(folder: Folder) -> bool:
 def is_output_folder(folder: Folder) -> bool:
     """An export, or one photo's folder from `bootcomp decompose`."""
     card = folder.file("README.md")
-    return bool((card and _begins_with(card, _CARDS)) or _is_decomposed_photo(folder))
+    return bool((card and first_bytes(card, 100).startswith(_CARDS)) or _is_decomposed_photo(folder))
 
 
 def is_output(folder: Folder, name: str) -> bool:

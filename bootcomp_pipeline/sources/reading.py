@@ -11,20 +11,19 @@ from bootcomp_models.images import opened
 from bootcomp_pipeline.project.locations import location_of, path_text
 from bootcomp_pipeline.sources import (
     catalogue,
-    catalogue_files,
     deepfashion_inshop,
     deepfashion_multimodal,
     dresscode,
     laion,
     object_views,
     outputs,
-    table_files,
     viton_hd,
 )
-from bootcomp_pipeline.sources.catalogue_files import Row
+from bootcomp_pipeline.sources.catalogue_files import Row, read_rows
 from bootcomp_pipeline.sources.folders import Folder, folded
 from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection
 from bootcomp_pipeline.sources.split_names import SplitNames, strictest
+from bootcomp_pipeline.sources.table_files import SUFFIXES, TableFile
 
 _CORPORA = (viton_hd, dresscode, deepfashion_inshop)
 _LOOSER_LAYOUTS = (deepfashion_multimodal, laion, object_views)  # a catalogue beside their folders says more
@@ -137,9 +136,9 @@ def read_source(path: Path, *, is_alone: bool = True, project: Path | None = Non
                 listing.rejections.append(Rejection(location_of(folder.path), "photo", folder.error))
     elif not path.exists():
         raise BootCompError(f"The source {path} does not exist, so nothing was changed. Mount it, or fix the path.")
-    elif path.suffix.lower() in table_files.SUFFIXES:
+    elif path.suffix.lower() in SUFFIXES:
         listing.files.add(location_of(path))
-        items = [*reader.catalogue(path, catalogue_files.read_rows(path), Folder(path.parent))]
+        items = [*reader.catalogue(path, read_rows(TableFile(path)), Folder(path.parent))]
     else:
         raise BootCompError(f"The source {path} is neither a folder nor a catalogue.\n{_ACCEPTED}")
 

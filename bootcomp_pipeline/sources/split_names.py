@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bootcomp_pipeline.project.settings_file import NAME as PROJECT_FILE
 from bootcomp_pipeline.sources.folders import Folder, stem_of
-from bootcomp_pipeline.sources.listing import split_named
+from bootcomp_pipeline.sources.listing import TEST, TRAIN, split_named
 
 _ONLY_BESIDE_TRAIN = ("dev", "query", "gallery")  # a shop's gallery is no test set
 
@@ -33,8 +33,7 @@ class SplitNames:
     def __init__(self, source: Path, *, is_alone: bool, project: Path | None) -> None:
         self._source, self._is_alone, self._project = source, is_alone, project
         self._root = source if source.is_dir() else source.parent
-        self._folders: dict[str, str | None] = {}
-        self._beside = cache(_readings_in)
+        self._beside, self.of_folder = cache(_readings_in), cache(self._of_folder)
 
     def _own(self, path: Path, *, is_file: bool, is_plain: bool = False) -> str | None:
         name = path.stem if is_file else path.name
@@ -46,25 +45,23 @@ class SplitNames:
             if name.casefold() in _ONLY_BESIDE_TRAIN or (self._project and self._project.is_relative_to(path)):
                 return None  # such as ~/dev beside ~/training
         elif split_named(name):
-            if split == "test" and name.casefold() not in _ONLY_BESIDE_TRAIN:
+            if split == TEST and name.casefold() not in _ONLY_BESIDE_TRAIN:
                 return None if path == self._project or (path / PROJECT_FILE).exists() else split
-            if split == "train" and is_inside and is_plain:
+            if split == TRAIN and is_inside and is_plain:
                 return split
-        if split == "train" and self._is_alone and not is_inside:
+        if split == TRAIN and self._is_alone and not is_inside:
             return None
-        return split if ("train" if split == "test" else "test", rest) in self._beside(path.parent) else None
+        return split if (TRAIN if split == TEST else TEST, rest) in self._beside(path.parent) else None
 
-    def of_folder(self, folder: str, *, is_plain: bool = False) -> str | None:
+    def _of_folder(self, folder: str, *, is_plain: bool = False) -> str | None:
         """Test wins, at whichever level it is said. Among plain photos, a `train/` inside the source needs no twin."""
-        if (key := f"{is_plain}{folder}") not in self._folders:
-            path = Path(folder)
-            above = self.of_folder(str(path.parent), is_plain=is_plain) if path != path.parent else None
-            self._folders[key] = strictest(above, self._own(path, is_file=False, is_plain=is_plain))
-        return self._folders[key]
+        path = Path(folder)
+        above = self.of_folder(str(path.parent), is_plain=is_plain) if path != path.parent else None
+        return strictest(above, self._own(path, is_file=False, is_plain=is_plain))
 
     def of_catalogue(self, path: Path) -> str | None:
         return strictest(self._own(path, is_file=True), self.of_folder(str(path.parent)))
 
 
 def strictest(*splits: str | None) -> str | None:
-    return "test" if "test" in splits else "train" if "train" in splits else None
+    return TEST if TEST in splits else TRAIN if TRAIN in splits else None

@@ -3,37 +3,59 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import SUFFIXES as PICTURES
+from bootcomp_pipeline.sources.folders import first_bytes
 from bootcomp_pipeline.text_files import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", *WORKBOOKS)
 
 _PICTURE_SUFFIXES = tuple(PICTURES)
+_TEXT_TYPE = re.compile("(?!.*binary).*string.*")
 
 
-def json_records(path: Path) -> list[dict[str, object]]:
-    """Those of a JSON file that is a list of objects. Any other JSON is no table."""
-    content = json.loads(read_text(path))
-    return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+class TableFile:
+    """Parsed once, though it may be read both as a catalogue and for the pictures that it names."""
 
+    def __init__(self, path: Path) -> None:
+        self.path, self.suffix = path, path.suffix.lower()
 
-def sheets_of(path: Path) -> dict[str, list[tuple[str | None, ...]]]:
-    """Each sheet's cells as text, from its first row."""
-    import fastexcel
+    @cached_property
+    def text(self) -> str:
+        return read_text(self.path)
 
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        return {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars().rows()
-            for name in book.sheet_names
-        }
-    except fastexcel.FastExcelError as error:
-        raise ValueError(str(error).partition("\n")[0]) from None
+    @cached_property
+    def records(self) -> list[dict[str, object]]:
+        """Those of a JSON file that is a list of objects. Any other JSON is no table."""
+        content = json.loads(read_text(self.path))
+        return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+
+    @cached_property
+    def sheets(self) -> dict[str, list[tuple[str | None, ...]]]:
+        """Each sheet's cells as text, from its first row."""
+        import fastexcel
+
+        try:
+            book = fastexcel.read_excel(self.path.read_bytes())
+            return {
+                name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars().rows()
+                for name in book.sheet_names
+            }
+        except fastexcel.FastExcelError as error:
+            raise ValueError(str(error).partition("\n")[0]) from None
+
+    @contextmanager
+    def parquet(self) -> Iterator[Any]:
+        from pyarrow.parquet import ParquetFile
+
+        with self.path.open("rb") as opened:  # by name, Arrow would refuse one that is not UTF-8
+            yield ParquetFile(opened)
 
 
 def picture_names(cells: Iterable[object]) -> Iterator[str]:
@@ -49,26 +71,21 @@ def picture_names(cells: Iterable[object]) -> Iterator[str]:
                         yield name
 
 
-def pictures_named_in(path: Path) -> set[str]:
+def pictures_named_in(table: TableFile) -> set[str]:
     """The names of the pictures in any of a table's cells, whatever its headings. Empty, if it cannot be opened."""
-    suffix, cells = path.suffix.lower(), list[object]()
+    cells: list[object] = []
     with suppress(BootCompError, OSError, ValueError, RecursionError):
-        if suffix in WORKBOOKS:
-            cells = [cell for rows in sheets_of(path).values() for row in rows for cell in row]
-        elif suffix == ".parquet":
-            import pyarrow.parquet as parquet
-
-            with path.open("rb") as opened:
-                file = parquet.ParquetFile(opened)
-                texts = [
-                    each.name for each in file.schema_arrow if re.fullmatch("(?!.*binary).*string.*", str(each.type))
-                ]
+        if table.suffix in WORKBOOKS:
+            cells = [cell for rows in table.sheets.values() for row in rows for cell in row]
+        elif table.suffix == ".parquet":
+            with table.parquet() as file:
+                texts = [each.name for each in file.schema_arrow if _TEXT_TYPE.fullmatch(str(each.type))]
                 cells = [column.to_pylist() for column in file.read(texts).columns]
-        elif suffix == ".json":
-            cells = [json_records(path)]
+        elif table.suffix == ".json":
+            cells = [table.records]
         else:
-            cells = [path.read_bytes().decode("ascii", "replace")]  # enough for most names, in any encoding
-            cells.append(read_text(path))
+            cells = [table.path.read_bytes().decode("ascii", "replace")]  # enough for most names, in any encoding
+            cells.append(table.text)
     return {*picture_names(cells)}
 
 
@@ -76,11 +93,7 @@ def may_be_a_table(path: Path) -> bool:
     """A quick look, since a source may have a caption or a note beside each photo, or gigabytes of annotations."""
     if (suffix := path.suffix.lower()) not in (".txt", ".json"):
         return suffix in SUFFIXES
-    try:
-        with path.open("rb") as file:
-            start = file.read(2**20).replace(b"\0", b"").lower()
-    except OSError:
-        return False
+    start = first_bytes(path, 2**20).replace(b"\0", b"").lower()
     if suffix == ".json" and not start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"["):
         return False
     return any(each.encode() in start for each in _PICTURE_SUFFIXES)

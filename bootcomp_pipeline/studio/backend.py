@@ -61,3 +61,8 @@ class Backend:
         (image := self.library.image(key)).thumbnail((1024, 1024))
         (path := self.new_folder() / f"{key[:12]}.png").write_bytes(png_bytes(image))
         return str(path)
+
+    def test_photos(self, count: int) -> list[str]:
+        """The first few, as files."""
+        keys = self.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TEST)["key"]
+        return [*map(self.file_of, keys.sort().head(count))]

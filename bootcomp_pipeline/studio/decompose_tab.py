@@ -4,7 +4,6 @@ import gradio as gr
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_pipeline.inference.decompose import save
-from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.studio.backend import Backend
 from bootcomp_pipeline.studio.widgets import MODELS, gallery, required, showing_errors, upload
 
@@ -18,9 +17,8 @@ def add_decompose_tab(backend: Backend) -> None:
         if isinstance(parts, UnreadableImage):
             raise parts
         for part in save(parts, folder, decomposer, photo):
-            shown.append(
-                (str(folder / part["segment"]), f"{part['category']}, {'worn' if part['views'] else 'not drawn'}")
-            )
+            state = "worn" if part["views"] else "skipped (no training pairs)"
+            shown.append((str(folder / part["segment"]), f"{part['category']}, {state}"))
             shown += [(str(folder / view["file"]), f"distance {view['distance']:.3f}") for view in part["views"]]
         return shown
 
@@ -28,9 +26,8 @@ def add_decompose_tab(backend: Backend) -> None:
         with gr.Column(scale=1, elem_id="photo"):
             photo = upload("Photo", height=400)
             button = gr.Button("Take apart", variant="primary", size="lg")
-            keys = backend.project.store.read(tables.PHOTOS, ["key", "split"]).filter(split=tables.TEST)["key"].sort()
-            if len(keys):
-                gr.Examples([*map(backend.file_of, keys.head(_EXAMPLES))], photo, elem_id="photo-examples")
+            if examples := backend.test_photos(_EXAMPLES):
+                gr.Examples(examples, photo, elem_id="photo-examples")
         with gr.Column(scale=2):
             parts = gallery("parts", "Each garment as worn, and as a product", columns=4)
     button.click(showing_errors(decompose), photo, parts, concurrency_id=MODELS)

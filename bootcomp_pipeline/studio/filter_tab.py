@@ -2,9 +2,9 @@
 
 import html
 import os
-import subprocess
 import sys
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 import gradio as gr
 import polars as pl
@@ -29,33 +29,20 @@ Shown = list[tuple[Image.Image, str]]
 class FilterTab:
     def __init__(self, backend: Backend, tab: gr.Tab) -> None:
         self._backend, self._project = backend, backend.project
-        self._runs: dict[str, subprocess.Popen[bytes]] = {}
+        self._runs: dict[str, Popen[bytes]] = {}
+        settings = backend.project.settings
         with gr.Row():
             with gr.Column(scale=1):
-                tau = gr.Slider(
-                    0.005,
-                    1,
-                    self._project.settings.tau,
-                    step=0.005,
-                    label="Tau",
-                    info=f"By {self._project.settings.scorer.name}. 1 keeps every photo.",
-                )
+                info = f"A photo is kept if all its {settings.scorer.name} distances are below tau. 1 keeps all."
+                tau = gr.Slider(0.005, 1, settings.tau, step=0.005, label="Tau", info=info)
                 start = gr.Button("Train and evaluate at this tau", variant="primary", size="lg")
                 runs = gr.HTML(elem_id="runs")
             summary = gr.HTML(elem_id="kept")
         with gr.Row():
-            sides = [
-                gallery(name, label, columns=3, allow_preview=False)
-                for name, label in (("passing", "Only just kept: worn, and drawn"), ("failing", "Only just dropped"))
-            ]
-        gr.on(
-            [tab.select, tau.change],
-            showing_errors(self._review),
-            tau,
-            [summary, *sides],
-            trigger_mode="always_last",
-            show_progress="hidden",
-        )
+            kept = gallery("passing", "Barely kept: segment and product view", columns=3, allow_preview=False)
+            dropped = gallery("failing", "Barely dropped", columns=3, allow_preview=False)
+        review, outputs = showing_errors(self._review), [summary, kept, dropped]
+        gr.on([tab.select, tau.change], review, tau, outputs, trigger_mode="always_last", show_progress="hidden")
         start.click(showing_errors(self._start), tau, runs)
         gr.Timer(3).tick(self._progress, None, runs, show_progress="hidden")
 
@@ -83,11 +70,8 @@ class FilterTab:
         kept, chances = scored.filter(passing), self._project.settings.decomposition.second_chances
         count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{', before second chances' * bool(chances)}"
         chart = histogram_svg(scored["worst"], tau) if len(scored) else ""
-        return (
-            f"<h2>{count}</h2>{chart}",
-            self._pairs(kept.tail(_PAIRS).reverse()),
-            self._pairs(scored.filter(~passing).head(_PAIRS)),
-        )
+        dropped = scored.filter(~passing).head(_PAIRS)
+        return f"<h2>{count}</h2>{chart}", self._pairs(kept.tail(_PAIRS).reverse()), self._pairs(dropped)
 
     def _log(self, key: str) -> Path:
         return self._project.data / "logs" / f"tau-{key}.log"
@@ -96,19 +80,10 @@ class FilterTab:
         """As `bootcomp run --tau`, which outlives the studio."""
         if (key := tau_key(tau)) not in self._runs or self._runs[key].poll() is not None:
             self._log(key).parent.mkdir(exist_ok=True)
-            command, variables = (
-                [sys.executable, "-m", "bootcomp_pipeline", "run", "--tau", key],
-                {VARIABLE: str(self._project.root)},
-            )
+            command = [sys.executable, "-m", "bootcomp_pipeline", "run", "--tau", key]
+            env = os.environ | {VARIABLE: str(self._project.root)}
             with self._log(key).open("wb") as log:
-                self._runs[key] = subprocess.Popen(
-                    command,
-                    env=os.environ | variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
+                self._runs[key] = Popen(command, env=env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True)
         return self._progress()
 
     def _progress(self) -> str:

@@ -21,26 +21,19 @@ def add_search_tab(backend: Backend, generate_tab: GenerateTab, tabs: gr.Tabs) -
         filters = {"kind": kind, "category": None if category == _ANY else category}
         if not (hits := backend.library.search(required(path, "a picture"), limit=_HITS, **filters).to_dicts()):
             raise BootCompError("No garment matches.")
-        return (
-            [(backend.file_of(hit["key"]), f"{hit['category']}, {hit['similarity']:.2f}") for hit in hits],
-            hits,
-            None,
-        )
+        shown = [(backend.file_of(hit["key"]), f"{hit['category']}, {hit['similarity']:.2f}") for hit in hits]
+        return shown, hits, None
 
     def choose(event: gr.SelectData) -> int:
         return event.index
 
-    def wear(hits: list[Hit], index: int | None, *slots: str | None) -> dict[Any, Any]:
+    def wear(values: dict[Any, Any]) -> dict[Any, Any]:
         """It takes the slot of its category, or else the first empty one."""
-        if index is None or not 0 <= index < len(hits):
-            raise BootCompError("Search, and click one of the hits first.")
-        hit, pictures, categories = hits[index], slots[: len(slots) // 2], slots[len(slots) // 2 :]
-        slot = min(range(len(pictures)), key=lambda n: (categories[n] != hit["category"], bool(pictures[n])))
-        worn = {
-            generate_tab.pictures[slot]: backend.file_of(hit["key"]),
-            generate_tab.categories[slot]: hit["category"],
-        }
-        return {**worn, tabs: gr.Tabs(selected="dress")}
+        if (index := values[chosen]) is None or not 0 <= index < len(values[hits]):
+            raise BootCompError("Run a search and click one of the results first.")
+        hit, pairs = values[hits][index], zip(generate_tab.pictures, generate_tab.categories, strict=True)
+        picture, category = min(pairs, key=lambda slot: (values[slot[1]] != hit["category"], bool(values[slot[0]])))
+        return {picture: backend.file_of(hit["key"]), category: hit["category"], tabs: gr.Tabs(selected="dress")}
 
     hits, chosen, slots = gr.State([]), gr.State(None), [*generate_tab.pictures, *generate_tab.categories]
     with gr.Row():
@@ -56,4 +49,4 @@ def add_search_tab(backend: Backend, generate_tab: GenerateTab, tabs: gr.Tabs) -
             wearing = gr.Button("Wear the chosen one", size="lg")
     button.click(showing_errors(search), [query, kind, category], [shown, hits, chosen], concurrency_id=MODELS)
     shown.select(choose, None, chosen, show_progress="hidden")
-    wearing.click(showing_errors(wear), [hits, chosen, *slots], [*slots, tabs], show_progress="hidden")
+    wearing.click(showing_errors(wear), {hits, chosen, *slots}, [*slots, tabs], show_progress="hidden")
