@@ -12,8 +12,8 @@ from bootcomp_pipeline.disk import explaining_full_disk
 from bootcomp_pipeline.startup import run_and_exit
 
 app = typer.Typer(
-    help="Dress a generated person in several reference garments. Commands act on the project in the current folder, "
-    "or in BOOTCOMP_PROJECT.",
+    help="Train and use models that generate a person wearing several given garments. Commands act on the project "
+    "that BOOTCOMP_PROJECT names, or else on the one in the current folder.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -10,18 +10,18 @@ from bootcomp_pipeline.startup import importing
 
 app = Typer()
 
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
 
 
 def ask(lines: Iterable[str], yes: bool) -> None:
-    say("This deletes, for good:", *lines)
+    say("This will permanently delete:", *lines)
     if not yes:
         confirm("Go ahead?", abort=True)
 
 
 @app.command()
 def forget(photos: Annotated[list[str], Argument(metavar="PHOTO...", help="Paths or keys.")], yes: Yes = False) -> None:
-    """Delete all that was made from these photos, and ignore them from now on. Their source files are not touched."""
+    """Delete everything made from some photos. Later runs ignore them, and your own files are not touched."""
     with importing():
         from bootcomp_pipeline.maintenance.exclusive import exclusive_access
         from bootcomp_pipeline.maintenance.forget import plan_forget
@@ -31,16 +31,16 @@ def forget(photos: Annotated[list[str], Argument(metavar="PHOTO...", help="Paths
     with exclusive_access(project):
         plan = plan_forget(project, photos)
         if plan.models:
-            say("These models were trained on it. They stay until you retrain and prune:")
+            say("These models were trained on the photos. To remove them too, retrain and then run `bootcomp prune`:")
             say(*(f"  {model}" for model in plan.models))
-        ask([*plan.describe()] or ["  nothing that is still in the tables"], yes)
+        ask([*plan.describe()] or ["  nothing, as no stored data comes from these photos"], yes)
         plan.execute()
-    say("Forgotten. `bootcomp run` brings the project up to date without it.")
+    say("Forgotten. Run `bootcomp run` to update the project without these photos.")
 
 
 @app.command()
 def prune(yes: Yes = False) -> None:
-    """Free superseded rows, models, checkpoints and reports."""
+    """Free disk space. It deletes the rows, models, checkpoints and reports that newer ones have replaced."""
     with importing():
         from bootcomp_pipeline.maintenance.exclusive import exclusive_access
         from bootcomp_pipeline.maintenance.prune import plan_prune
@@ -54,4 +54,4 @@ def prune(yes: Yes = False) -> None:
             ask(removal.describe(), yes)
         drop_heads_of_other_taus(project, taus)
         removal.execute()
-    say(*removal.describe_spared(), "Pruned." if removal else "Nothing is superseded. The tables have been compacted.")
+    say(*removal.describe_spared(), "Pruned." if removal else "Nothing to delete. The tables have been compacted.")

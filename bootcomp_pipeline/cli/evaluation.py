@@ -13,7 +13,7 @@ app = Typer()
 
 @app.command()
 def calibrate(as_json: AsJson = False) -> None:
-    """Show what each tau passes and fails on real training pairs, and suggest one. This trains nothing."""
+    """Suggest a tau, the filter's threshold. It scores the real training pairs, and trains no model."""
     with importing():
         from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
         from bootcomp_pipeline.evaluation import calibration
@@ -33,14 +33,14 @@ def calibrate(as_json: AsJson = False) -> None:
 
 @app.command()
 def evaluate(
-    folders: Annotated[list[Path] | None, Argument(help="One per method, with a NAME.png for each outfit.")] = None,
-    outfits: Annotated[Path | None, Option(metavar="FILE", help="Default: the project's eval set.")] = None,
+    folders: Annotated[list[Path] | None, Argument(help="One per method, with NAME.png for each outfit.")] = None,
+    outfits: Annotated[Path | None, Option(metavar="FILE", help="The outfits. Default: the eval set.")] = None,
     real: Annotated[Path | None, Option(metavar="DIR", help="Real photos for FID. Default: the test photos.")] = None,
     preset: Annotated[str | None, Option(help="Use a preset's settings. Default: the project's, or released.")] = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score folders of generated pictures, from any method, in one table."""
+    """Score and compare folders of generated pictures. They can come from BootComp or from any other method."""
     with importing():
         from bootcomp_pipeline.evaluation.folders import describe, evaluate
         from bootcomp_pipeline.project.project import Project
@@ -55,14 +55,16 @@ def evaluate(
 @app.command()
 def ablate(
     tau: Annotated[
-        list[float] | None, Option(metavar="X", help="Default: 1.25, 1.5 and 1.75 times the project's.")
+        list[float] | None, Option(metavar="X", help="A tau to try. Default: 1.25, 1.5 and 1.75 times the project's.")
     ] = None,
-    size: Annotated[list[int] | None, Option(min=1, metavar="N", help="Default: 10%, 30% and 60% of its set.")] = None,
-    seeds: Annotated[int, Option(min=1, max=20, help="Trainings of each arm.")] = 1,
+    size: Annotated[
+        list[int] | None, Option(min=1, metavar="N", help="A number of photos to train on. Default: 10%, 30% and 60%.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, max=20, help="Train each variant this many times, with different seeds.")] = 1,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train and evaluate the paper's ablations (Tables 2 to 4), and compare them in one report.
+    """Train and compare the paper's ablations (Tables 2 to 4).
 
     With --dry-run, the filter must already have run at the project's tau.
     """

@@ -39,16 +39,16 @@ def trace(
 
 @app.command()
 def search(
-    like: Annotated[str, Argument(help="A picture, or the key of a garment, product or segment.")],
+    like: Annotated[str, Argument(help="A picture's path, or the key of a garment, product or segment.")],
     limit: Annotated[int, Option(min=1, max=1000)] = 10,
     kind: Literal["all", "generated", "real"] = "all",
     category: str | None = None,
-    max_distance: Annotated[float | None, Option(help="Only garments that the filter scored below this.")] = None,
-    kept_at: Annotated[str | None, Option(metavar="TAU", help="Only garments of photos that this tau keeps.")] = None,
-    sheet: Annotated[Path | None, Option(metavar="PNG", help="Also write the hits as a contact sheet.")] = None,
+    max_distance: Annotated[float | None, Option(help="Only garments whose filter distance is below this.")] = None,
+    kept_at: Annotated[str | None, Option(metavar="TAU", help="Only garments from photos kept at this tau.")] = None,
+    sheet: Annotated[Path | None, Option(metavar="PNG", help="Also write the results as a contact sheet.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find similar garments, generated or real."""
+    """Find garments that look like a picture. It searches the project's generated garments and real products."""
     if sheet and sheet.exists():
         raise BootCompError(f"{sheet} exists already. Choose another name for --sheet.")
     with importing():
@@ -82,13 +82,13 @@ def _hit_table(hits: list[dict[str, Any]]) -> list[str]:
 
 @app.command()
 def export(
-    what: Annotated[Literal["set", "encoder", "eval"], Argument(help="A filtered set, its encoder, or the eval set.")],
-    out: Annotated[Path, Argument(help="A new folder.")],
-    tau: Annotated[str | None, Option(metavar="X", help="Default: the project's.")] = None,
-    format: Annotated[Literal["parquet", "webdataset"], Option(help="For a set.")] = "parquet",
-    with_decomposer: Annotated[bool, Option("--with-decomposer", help="Put decomp/ beside the encoder.")] = False,
+    what: Annotated[Literal["set", "encoder", "eval"], Argument(help="What to export.")],
+    out: Annotated[Path, Argument(help="The folder to write. It must be new or empty.")],
+    tau: Annotated[str | None, Option(metavar="X", help="The tau to export. Default: the project's.")] = None,
+    format: Annotated[Literal["parquet", "webdataset"], Option(help="The file format of a set.")] = "parquet",
+    with_decomposer: Annotated[bool, Option("--with-decomposer", help="Also export the decomposer.")] = False,
 ) -> None:
-    """Write a filtered set, an encoder in the authors' layout, or the eval set for other methods. Each has a card."""
+    """Export the filtered training set, the encoder or the eval set. The encoder is in the authors' layout."""
     with importing():
         from bootcomp_pipeline.library.export import export_encoder, export_eval_set, export_set
         from bootcomp_pipeline.project.project import Project

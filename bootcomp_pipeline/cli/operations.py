@@ -18,7 +18,7 @@ _PROBLEMS_SHOWN = 50
 
 @app.command()
 def check(as_json: AsJson = False) -> None:
-    """Check the sources, models, devices and disk before a long run. This fetches any model that is missing."""
+    """Check the sources, models, devices and disk before a long run. Missing models are downloaded."""
     with importing():
         from bootcomp_pipeline.maintenance.check import check
         from bootcomp_pipeline.project.project import Project
@@ -30,7 +30,7 @@ def check(as_json: AsJson = False) -> None:
             say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}".replace("\n", "\n" + " " * 17))
         set_json(results)
     if failed := [subject for subject, result in results.items() if not result["ok"]]:
-        raise BootCompError(f"The project is not ready: see {' and '.join(failed)} above.")
+        raise BootCompError(f"The project is not ready to run. See the result for {' and '.join(failed)} above.")
 
 
 @app.command()
@@ -39,7 +39,7 @@ def verify(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the store's rows, pictures, sets and models, and the source files, with their hashes."""
+    """Look for damaged data. It checks stored rows, pictures, sets, models and source files against their hashes."""
     with importing():
         from bootcomp_pipeline.maintenance.exclusive import exclusive_access
         from bootcomp_pipeline.maintenance.verify import verify
@@ -58,17 +58,17 @@ def verify(
             say("Everything matches.")
         set_json({"checked": findings.checked, "problems": findings.problems})
     if findings.problems and (findings.removal.spared or not is_repaired):
-        cure = " `bootcomp verify --repair` deletes what can be computed again." * bool(findings.removal)
+        cure = "\nRun `bootcomp verify --repair` to delete what a run can compute again." * bool(findings.removal)
         raise BootCompError(f"{len(findings.problems)} problems were found.{cure}")
 
 
 @app.command()
 def worker() -> None:
-    """Compute shards for a cluster, one at a time, on all this machine's GPUs."""
+    """Join a cluster as a worker. It computes one shard at a time, on all of this machine's GPUs."""
     from bootcomp_pipeline.orchestration.cluster.broker import celery_app
     from bootcomp_pipeline.project.project import BROKER, POSTGRES
 
     if unset := [name for name in (BROKER, POSTGRES) if not os.environ.get(name)]:
-        raise BootCompError(f"A worker needs {' and '.join(unset)} to be set.")
+        raise BootCompError(f"A worker needs the cluster's URLs. Set {' and '.join(unset)} in the environment.")
     quiet = ["--without-gossip", "--without-mingle", "--loglevel=warning"]
     celery_app().worker_main(["--quiet", "worker", "--concurrency=1", f"--hostname=bootcomp-{os.getpid()}@%h", *quiet])

@@ -9,10 +9,10 @@ from typing import Annotated
 
 from typer import Option
 
-AsJson = Annotated[bool, Option("--json", help="Print one JSON value on standard output, and nothing else there.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON. All other output goes to stderr.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be computed, why, and how long it would take.")]
 Port = Annotated[int, Option(min=1, max=65535)]
-Assignments = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Override a setting.")]
 
 
 def say(*lines: str) -> None:

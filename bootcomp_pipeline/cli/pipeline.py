@@ -17,11 +17,11 @@ _REJECTIONS_SHOWN = 20
 @app.command()
 def init(
     folder: Annotated[Path, Argument(help="The new project's folder.")],
-    preset: Annotated[str, Option(help="smoke, demo, released, sdxl or sd15.")] = "demo",
-    source: Annotated[list[Path] | None, Option(help="A folder or catalogue; replaces the drawn world.")] = None,
+    preset: Annotated[str, Option(help="The starting settings: smoke, demo, released, sdxl or sd15.")] = "demo",
+    source: Annotated[list[Path] | None, Option(help="Photos or a catalogue, to use instead of demo data.")] = None,
     assignments: Assignments = None,
 ) -> None:
-    """Make a project."""
+    """Create a project."""
     from bootcomp_pipeline.sources.adding import create_project
 
     say(*create_project(folder, preset, source or [], assignments or []))
@@ -30,10 +30,10 @@ def init(
 
 @app.command()
 def add(
-    path: Annotated[Path, Argument(help="A folder or a catalogue. It is only ever read.")],
-    in_place_of: Annotated[Path | None, Option(metavar="OLD", help="The source has moved from here.")] = None,
+    path: Annotated[Path, Argument(help="A folder of photos, a dataset or a catalogue. It is never modified.")],
+    in_place_of: Annotated[Path | None, Option(metavar="OLD", help="Its old path, if a source has moved.")] = None,
 ) -> None:
-    """Add a source, recognising its layout."""
+    """Add a source of photos to the project. Its layout is detected automatically."""
     from bootcomp_pipeline.project.project import Project
     from bootcomp_pipeline.sources.adding import add_source
 
@@ -42,12 +42,12 @@ def add(
 
 @app.command()
 def run(
-    until: Annotated[str | None, Option(metavar="ASSET", help="Run this asset and what it needs.")] = None,
-    tau: Annotated[list[str] | None, Option(metavar="X", help="Run these taus in place of the project's.")] = None,
+    until: Annotated[str | None, Option(metavar="ASSET", help="Run only this asset and those it depends on.")] = None,
+    tau: Annotated[list[str] | None, Option(metavar="X", help="Use this tau, not the project's. Repeatable.")] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Bring the assets up to date. What is already computed is reused."""
+    """Run the pipeline. Only what is missing or out of date is computed."""
     with importing():
         from bootcomp_pipeline.orchestration.dry_run import by_asset, describe, forecast
         from bootcomp_pipeline.orchestration.request import Request
@@ -68,10 +68,10 @@ def run(
 
 @app.command()
 def status(
-    every: Annotated[bool, Option("--all", help="List every rejection, not just the first few.")] = False,
+    every: Annotated[bool, Option("--all", help="List every rejected file, not just the first few.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show rows, rejections and staleness by asset, at the project's tau."""
+    """Show which assets are up to date. It counts their rows and rejected inputs, at the project's tau."""
     with importing():
         from bootcomp_pipeline.assets.catalog import ASSETS
         from bootcomp_pipeline.cli.status import describe
@@ -85,7 +85,7 @@ def status(
 
 
 @app.command()
-def taus(remove: Annotated[list[str] | None, Option(metavar="X", help="Stop refreshing this tau.")] = None) -> None:
+def taus(remove: Annotated[list[str] | None, Option(metavar="X", help="Stop updating this tau.")] = None) -> None:
     """List the taus that are kept up to date, or remove one."""
     with importing():
         from bootcomp_pipeline.cli.status import describe_taus
@@ -100,8 +100,8 @@ def taus(remove: Annotated[list[str] | None, Option(metavar="X", help="Stop refr
 
 
 @app.command()
-def pin(undo: Annotated[bool, Option("--undo", help="Train the decomposer from the pairs again.")] = False) -> None:
-    """Keep the trained decomposer, and so its garments, even when new pairs arrive."""
+def pin(undo: Annotated[bool, Option("--undo", help="Let new pairs retrain the decomposer again.")] = False) -> None:
+    """Stop new pairs from retraining the decomposer. Its product views then need not be generated again."""
     from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
     from bootcomp_pipeline.project.project import Project
     from bootcomp_pipeline.project.weights import Weights
@@ -111,7 +111,7 @@ def pin(undo: Annotated[bool, Option("--undo", help="Train the decomposer from t
 
 @app.command()
 def ui(port: Port = 3000) -> None:
-    """Start the Dagster UI and its daemon, for this machine only."""
+    """Start the Dagster UI and its daemon. Only this machine can connect."""
     from bootcomp_pipeline.orchestration.ui import serve
     from bootcomp_pipeline.project.project import Project
 

@@ -21,7 +21,7 @@ def describe(project: Project, statuses: Mapping[str, Status], most_rejections: 
         yield f"{name:<28}{status.rows:>8}{len(status.rejections):>10}  {status.state}{notes}"
     for source, counts in file_counts(project.store).items():
         found, missing = counts.pop("found"), counts.pop("missing")
-        absent = f"; {missing} more are missing or bad rows" if missing else ""
+        absent = f"; also {missing} missing files or invalid catalogue rows" if missing else ""
         yield f"\n{source}"
         yield f"  {found} files found = {' + '.join(f'{count} {outcome}' for outcome, count in counts.items())}{absent}"
     later = [tuple(each) for status in statuses.values() for each in status.rejections]
@@ -30,11 +30,11 @@ def describe(project: Project, statuses: Mapping[str, Status], most_rejections: 
         yield "\nRejected:"
         yield from (f"  {what}: {why}" for what, why in rejections[:most_rejections])
     if most_rejections is not None and len(rejections) > most_rejections:
-        yield f"  ... and {len(rejections) - most_rejections} more; `bootcomp status --all` lists them."
+        yield f"  ... and {len(rejections) - most_rejections} more. Run `bootcomp status --all` to list them."
 
 
 def describe_taus(project: Project, taus: Sequence[str]) -> Iterator[str]:
-    statuses, rows = Statuses(project), [["tau", "kept", "filter", "encoder", "report"]]
+    statuses, rows = Statuses(project), [["tau", "photos kept", "filter", "encoder", "report"]]
     for tau in taus:
         kept, encoder, report = (statuses(kind, tau) for kind in (FilteredMultiGarmentSet, TrainedEncoder, EvalReport))
         rows.append([tau + " *" * (tau == project.tau), str(kept.rows), kept.state, encoder.state, report.state])

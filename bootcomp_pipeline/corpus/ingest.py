@@ -78,7 +78,8 @@ def _refuse_products_as_people(project: Project, listings: list[Listing]) -> Non
     for listing in listings:
         if PLAIN in listing.layouts and (found := products & {entry.photo for entry in listing.entries}):
             raise BootCompError(
-                f"{min(found)} was a product, but no catalogue in {listing.path} names it now ({len(found)} in all).\n"
+                f"{min(found)} was a product photo, but no catalogue in {listing.path} lists it now, so it would be "
+                f"taken for a photo of a person (files affected: {len(found)}).\n"
                 "Restore the catalogue, or move the product photos out of the source. Nothing was changed."
             )
 
@@ -126,8 +127,8 @@ class _Corpus:
         if not screened.entries:
             first = next(each for each in screened.rejections[len(listing.rejections) :] if each.role == "photo")
             raise BootCompError(
-                f"The source {listing.path} has no usable photos; nothing was changed.\n"
-                f"All {len(listing.entries)} were rejected, such as {first.location}: {first.reason}."
+                f"The source {listing.path} has no usable photos, so nothing was changed.\n"
+                f"All {len(listing.entries)} were rejected. Start by fixing {first.location}: {first.reason}."
             )
         return screened
 

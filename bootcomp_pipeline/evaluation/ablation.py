@@ -42,7 +42,7 @@ def plan_ablation(project: Project, taus: Sequence[float], sizes: Sequence[int],
     """The sizes are of the set at the project's tau, which must have been filtered."""
     own, kept = project.settings.tau, _set_size(project, project.tau)
     if too_many := [size for size in sizes if size > kept]:
-        raise BootCompError(f"--size {too_many[0]} is more than the {kept} photos that tau {project.tau} keeps.")
+        raise BootCompError(f"--size {too_many[0]} is too large, as tau {project.tau} keeps only {kept} photos.")
     taus = taus or [min(NO_FILTERING, round(own * factor, 4)) for factor in _TAU_FACTORS]
     sizes = sorted({*(sizes or (round(kept * share) for share in _SIZE_SHARES))} - {0, kept})
     references = {"segmented": Arm(NO_FILTERING, segmented=True), "synthetic": Arm(NO_FILTERING)}

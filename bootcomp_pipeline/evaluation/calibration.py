@@ -87,7 +87,7 @@ def calibrate(weights: Weights) -> dict[str, Any]:
     pairs = _training_pairs(view := View(weights))
     if not pairs["category"].is_duplicated().any():
         raise BootCompError(
-            f"Calibrating needs two training photos with products of one category, and there are {len(pairs)} pairs.\n"
+            f"Calibration needs at least two training pairs of the same category (pairs found in all: {len(pairs)}).\n"
             "Add a source with product photos, such as VITON-HD or your own catalogue."
         )
     distances = _distances(weights, pairs)
@@ -125,8 +125,10 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
         tau = f"{row['tau']:g}{' *' * (row['tau'] == result['suggested_tau'])}"
         kept = f"{'~' * result['photos_kept_is_estimate']}{row['photos_kept']} of {result['photos']}"
         rows.append([tau, kept, cell(row), *map(cell, row["by_category"].values())])
-    yield f"\nWrong garments that pass / true ones that fail, by '{result['scorer']}', on (n) training pairs:\n"
+    yield f"\nThe scorer '{result['scorer']}' compared worn garments with their own product photos and with others."
+    yield "A cell shows: wrong matches that pass / correct matches that fail. A heading gives its number of pairs.\n"
     yield from aligned(rows)
     if result["photos_kept_is_estimate"]:
-        yield "\n~ There are no scores yet, so this is what a decomposer as good as the real products would keep."
-    yield f"\n* The two errors add up to the least at {result['suggested_tau']:g}. To use it, set tau in bootcomp.toml."
+        yield "\n~ An estimate, as there are no product views yet. It assumes they score as well as real products."
+    yield "\n* The suggested tau, where the sum of the two error rates is lowest."
+    yield f"  To use it, set tau = {result['suggested_tau']:g} in bootcomp.toml."

@@ -50,7 +50,7 @@ def _method(path: Path, cases: Sequence[Case]) -> Method:
         else:
             method.pictures[case.name] = str(folder.path / names[0])
     if not method.pictures:
-        raise BootCompError(f"{path} has no usable picture that is named after an outfit, such as {cases[0].name}.png.")
+        raise BootCompError(f"{path} has no usable picture named after an outfit. Use names like {cases[0].name}.png.")
     return method
 
 
@@ -64,14 +64,14 @@ def _benchmark(weights: Weights, outfits: Path | None, real: Path | None) -> tup
     elif weights.project.exists:
         cases = project_cases(weights)
     else:
-        raise BootCompError("Outside a project, give the outfits with --outfits FILE.")
+        raise BootCompError("There is no project here to take outfits from. Give them with --outfits FILE.")
     benchmark = project_benchmark(weights, cases) if weights.project.exists else Benchmark(cases, [], [], load_image)
     if not real:
         return benchmark, []
     paths = [folder.path / name for folder in _folder(real).walk() for name in folder.pictures]
     problems = {path: _problem(path) for path in tqdm(paths, f"checking {real}", delay=2)}
     if not (usable := [str(path) for path in paths if not problems[path]]):
-        raise BootCompError(f"{real} holds no usable photos.")
+        raise BootCompError(f"{real} has no usable photos. Give --real a folder of photos of people.")
     return replace(benchmark, real=usable, spare_real=[]), [*filter(None, problems.values())]
 
 
@@ -82,7 +82,7 @@ def evaluate(weights: Weights, folders: Sequence[Path], outfits: Path | None, re
     if not outfits and (ours := own_people(weights, weights.project.tau)):
         methods[f"this project, tau {weights.project.tau}"] = Method(ours)
     if not methods:
-        raise BootCompError("Give one or more folders of generated pictures.")
+        raise BootCompError("There is nothing to evaluate. Give one or more folders of generated pictures.")
     with importing():
         from bootcomp_models.runtime.loading import tune_process
         from bootcomp_pipeline.assets.eval_report.metrics import Judge
@@ -105,14 +105,16 @@ def describe(results: dict[str, Any]) -> Iterator[str]:
     floors = [each["fid"].get("floor") for each in methods]
     cells = ("{value:.3f} ({photos} against {real_photos})".format(**each) if each else "" for each in floors)
     rows.append(["FID between two sets of real photos", *cells])
-    rows.append(["Pictures, real photos", *("{outfits}, {real_photos}".format(**each["fid"]) for each in methods)])
+    rows.append(["Generated / real pictures", *("{outfits} / {real_photos}".format(**each["fid"]) for each in methods)])
     rows.append(["Garments not found", *("{absent} of {garments}".format(**each["dino"]) for each in methods)])
     yield from aligned(rows)
-    yield "\nBrackets hold 95% bootstrap intervals. MP-LPIPS matches by {matcher}.".format(**methods[0]["mp_lpips"])
+    yield "\nBrackets show 95% bootstrap intervals. MP-LPIPS matches points by {matcher}.".format(
+        **methods[0]["mp_lpips"]
+    )
     if unparsed := methods[0]["mp_lpips"]["unparsed"]:
-        yield f"The parser has no label for {', '.join(unparsed)}, so there the whole picture is the region."
+        yield f"The parser has no label for {', '.join(unparsed)}, so those are compared with the whole picture."
     for name, result in results.items():
         if missing := result["missing"]:
             outfit, why = next(iter(missing.items()))
-            yield f"{name} lacks {len(missing)} pictures, whose garments count as not found, such as {outfit}: {why}."
-    yield from (f"Left out of the real photos: {why}" for why in next(iter(results.values()))["unreadable_real_photos"])
+            yield f"{name} lacks {len(missing)} pictures, so their garments count as not found. One is {outfit}: {why}."
+    yield from (f"A real photo was skipped: {why}" for why in next(iter(results.values()))["unreadable_real_photos"])

@@ -30,6 +30,6 @@ class LearntCategories:
         nearest = learnt or [*dict.fromkeys(words[word] for word in get_close_matches(typed.lower(), words))]
         hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
         raise BootCompError(
-            f"The {self.model} has not learnt the category '{typed}'.{hint}\n"
-            f"It knows: {', '.join(self.names)}. Use one of those or, to give it your text anyway, {self.override}."
+            f"The {self.model} was not trained on the category '{typed}'.{hint}\n"
+            f"Use one of: {', '.join(self.names)}. To use your own word anyway, {self.override}."
         )

@@ -60,7 +60,7 @@ def open_project() -> Project:
     try:
         return Project.open()
     except NotAProject as error:
-        cure = "Outside a project, give both --checkpoint and --base."
+        cure = "Change to a project's folder, or give both --checkpoint and --base."
         raise BootCompError(f"{str(error).splitlines()[0]}\n{cure}") from None
 
 

@@ -132,7 +132,7 @@ def _write_webdataset(path: Path, groups: Iterator[list[Sample]]) -> None:
 def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
     """Returns the number of photos."""
     if Arm.of(tau).segmented:
-        raise BootCompError(f"{tau} holds cut-outs rather than product views, and is only for the ablation.")
+        raise BootCompError(f"{tau} is an ablation's set, with no product views. Export a tau without +segmented.")
     store, pictures = project.store, Pictures(project)
     rows = Captions(Weights(project), tau).captioned_set()
     made = recipes.look_up(store, rows["set"][0])

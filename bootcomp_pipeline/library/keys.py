@@ -20,7 +20,7 @@ def find_key(store: Store, text: str, among: Sequence[Table]) -> tuple[Table, di
         name = "product" if table is LISTED_PAIRS else "key"
         rows = store.read(table, where=(col(name) >= text) & (col(name) < f"{text}g")).unique(name)
         if len(rows) > 1:
-            raise BootCompError(f"Several keys begin with {text}. Give more of its digits.")
+            raise BootCompError(f"Several keys begin with {text}. Give more characters of the key.")
         if len(rows):
             return table, rows.with_columns(key=name).row(0, named=True)
     return None

@@ -63,10 +63,10 @@ class Searcher:
         """`max_distance` is on the filter's distance. It and `kept_at` leave only generated garments."""
         if max_distance is not None or kept_at is not None:
             if kind == "real":
-                raise BootCompError("Only generated garments have a distance, or are kept at a tau.")
+                raise BootCompError("Real products cannot be filtered by distance or tau. Search generated garments.")
             kind = "generated"
         if kind != "real" and self._other_embeddings:
-            raise self._view.of(DecomposedGarments).not_made("has the embeddings of another model than models.embedder")
+            raise self._view.of(DecomposedGarments).not_made("was embedded with a model other than models.embedder")
         tau = None if kept_at is None else tau_key(kept_at)
         vector, itself = self._vector(like)
         hits = []

@@ -228,7 +228,7 @@ def trace(project: Project, subject: str) -> Node:
     if node is None:
         raise BootCompError(
             f"'{subject}' is not a photo, product, garment, model or generated picture of this project.\n"
-            "Give its path, its key, or at least six digits of the key."
+            "Give its path, its key, or at least the first six characters of its key."
         )
     return node
 
@@ -244,6 +244,6 @@ def as_text(node: Node, indent: str = "") -> Iterator[str]:
                 first, *rest = as_text(each, f"{indent}    ") if isinstance(each, dict) and each else [str(each)]
                 yield from (f"{indent}  - {first.lstrip()}", *rest)
             if len(value) > _LISTED:
-                yield f"{indent}  ... and {len(value) - _LISTED} more; --json lists them"
+                yield f"{indent}  ... and {len(value) - _LISTED} more (use --json to list them all)"
         elif value not in (None, []):
             yield f"{label} {value:.4g}" if isinstance(value, float) else f"{label} {value}"

@@ -63,8 +63,8 @@ class _Checks:
             raise BootCompError(f"A training batch_size of {smallest} is too small for {devices} devices. Raise it.")
         if not torch.cuda.is_available():
             if self._weight_bytes > 1e9:
-                raise BootCompError("There is no GPU, and models of this size would take years on a CPU.")
-            return f"no GPU; {ranks} on the CPU"
+                raise BootCompError("No GPU was found, and these models are too large for a CPU. Use a GPU machine.")
+            return f"no GPU, so the CPU is used (processes: {ranks})"
         name, memory = torch.cuda.get_device_name, torch.cuda.mem_get_info
         return ", ".join(f"{name(n)} with {_size(memory(n)[0])} free" for n in range(ranks))
 
@@ -89,12 +89,12 @@ class _Checks:
         free = shutil.disk_usage(self._project.data if self._project.data.exists() else self._project.root).free
         verdict = f"{_size(free)} is free, and the run needs up to about {_size(needed)}"
         if needed > free:
-            raise BootCompError(f"{verdict}.")
+            raise BootCompError(f"Only {verdict}.\nFree some space, for example with `bootcomp prune`.")
         return verdict
 
     def cluster(self) -> str:
         if not (workers := busy_workers()):
-            raise BootCompError("No worker answers. Start some with `bootcomp worker`.")
+            raise BootCompError("No cluster worker is responding. Start one with `bootcomp worker`.")
         return ", ".join(sorted(workers))
 
 
@@ -108,5 +108,5 @@ def check(project: Project) -> Iterator[tuple[str, bool, str]]:
         except BootCompError as error:
             causes = [each.replace("\n", " ") for each in str(error).split("\n\n")]
             first, *_ = (failures.setdefault(cause, subject.__name__) for cause in causes)
-            found = "\n".join(causes) if first == subject.__name__ else f"This needs the {first} first."
+            found = "\n".join(causes) if first == subject.__name__ else f"Fix the problem with the {first} first."
             yield subject.__name__, False, found

@@ -12,7 +12,7 @@ from bootcomp_pipeline.project.project import Project
 
 
 def _refuse_to_wait() -> None:
-    raise BootCompError("Another `bootcomp` command is running in this project. Try again when it has ended.")
+    raise BootCompError("Another `bootcomp` command is running in this project. Try again when it has finished.")
 
 
 @contextmanager
@@ -24,5 +24,5 @@ def exclusive_access(project: Project) -> Iterator[dg.DagsterInstance]:
     """
     with project.store.claimed(_refuse_to_wait), project.store.lock(DELETING), in_step(project) as instance:
         if reason := unfinished_work(instance):
-            raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
+            raise BootCompError(f"Nothing can be deleted while Dagster has unfinished runs.\n{reason}")
         yield instance

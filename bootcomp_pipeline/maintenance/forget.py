@@ -75,7 +75,7 @@ def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
     elif found := find_key(store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.FORGOTTEN)):
         signatures.setdefault(key := found[1]["key"], found[1].get("signature", b""))
     else:
-        raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
+        raise BootCompError(f"'{subject}' was not found. Give the path of a photo, or its key.")
     return key
 
 
@@ -96,7 +96,7 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
         elif key not in spared:  # the file may be a copy, from outside the sources, of one photo
             if len(near & current) > 1:
                 listed = ", ".join(sorted(near & current))
-                raise BootCompError(f"{subject} looks like several photos. Give the key of one: {listed}.")
+                raise BootCompError(f"{subject} looks like several photos. Give the key of the one you mean: {listed}.")
             spared[key] = set()
         if not (own := near - {*spared[key]}) & known:
             raise BootCompError(f"{subject} is not one of this project's photos or a copy of one. Nothing was deleted.")

@@ -45,7 +45,7 @@ class Removal:
 
     def describe_spared(self) -> Iterator[str]:
         for path in self.spared:
-            yield f"BootComp did not write {path}, so the folder that holds it is kept. Move it out to free that."
+            yield f"BootComp did not write {path}, so its folder is kept. Move the file out if the folder should go."
 
     def add_encodings(self, kind: str, keys: Iterable[str]) -> None:
         folders = list(self.project.encodings.glob("[0-9a-f]" * 32))

@@ -35,12 +35,12 @@ class Findings:
 
 def _row_problem(table: Table, row: dict[str, Any]) -> str | None:
     if row["key"] != row_key(row, *(row[name] for name in _PARTS.get(table, ()))):
-        return "its key is not the hash of its recipe and input"
+        return "its key does not match its recipe and input"
     if "image" in row:
         try:
             Image.open(io.BytesIO(row["image"]), formats=["PNG"]).verify()
         except OSError, SyntaxError, IndexError:
-            return "its picture fails its checksum"
+            return "its picture is corrupt"
     return None
 
 
@@ -57,7 +57,7 @@ def _verify_table(findings: Findings, table: Table, handle: Any) -> None:
     elif "set" in table.columns:
         for (key,), members in rows.sort("key").partition_by("set", as_dict=True).items():
             if set_key(table, members) != key:
-                findings.problems.append(f"{table.name}: the set {key} is not the hash of its rows")
+                findings.problems.append(f"{table.name}: the rows of the set {key} do not match its hash")
                 findings.removal.add_rows(table, members)
     findings.problems += [f"{table.name} {key}: {problem}" for key, problem in damaged.items()]
     if damaged:  # an input's rows are computed together, or not at all
@@ -83,7 +83,7 @@ def verify(project: Project) -> Findings:
             if (handle := store.open(table)) is not None:
                 _verify_table(findings, table, handle)
         except (OSError, RuntimeError, ValueError) as error:
-            findings.problems.append(f"{table.name} cannot be read, and must be restored: {str(error)[:200]}")
+            findings.problems.append(f"{table.name} cannot be read ({str(error)[:200]}). Restore it from a backup.")
             return findings
     locations = Pictures(project).locations
     findings.checked["source files"] = len(locations)
@@ -95,6 +95,6 @@ def verify(project: Project) -> Findings:
         kind = "models and checkpoints" if (folder / checksums.NAME).exists() else "models with no checksums to compare"
         findings.checked[kind] = findings.checked.get(kind, 0) + 1
         if names := checksums.damaged_files(folder):
-            findings.problems.append(f"{folder}: {', '.join(names)} fails its checksum")
+            findings.problems.append(f"{folder}: wrong checksum for {', '.join(names)}")
             findings.removal.add_paths("damaged models and checkpoints", [folder])
     return findings

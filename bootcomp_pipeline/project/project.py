@@ -37,8 +37,8 @@ def current_root() -> Path:
     is_sourced, start = sourced.startswith(f"{named}:"), Path(sourced.removeprefix(f"{named}:")).resolve()
     if is_sourced and here not in (root, start) and (here / settings_file.NAME).is_file():
         raise BootCompError(
-            f"This shell has sourced the env.sh of {root}, but the current folder is another project.\n"
-            "Run `source env.sh` here to use this one, or leave this folder to use that."
+            f"This shell is set up (by env.sh) for {root}, but the current folder is another project.\n"
+            "Run `source env.sh` here to switch to this project, or leave this folder to keep using the other."
         )
     return root
 
@@ -51,17 +51,17 @@ def as_setting(root: Path, path: Path) -> str:
 def stored_format(root: Path) -> int | None:
     """None until something is stored. Raises if `data/` has a newer format, or someone else's files in our places."""
     if location_of(root) != str(root):
-        raise BootCompError(f"The name of {root} is not valid UTF-8, which the store needs. Rename that folder.")
+        raise BootCompError(f"The name of {root} is not valid UTF-8, which LanceDB requires. Rename the folder.")
     marker, database = root / "data" / FORMAT_FILE, root / "data" / "lancedb"
     if not marker.exists():
         # The marker is written first, so it is looked for again: another command may have just begun the store.
         if any(database.glob("*")) and not marker.exists():
-            raise BootCompError(f"{database} is not a BootComp store, which would go there. Use another folder.")
+            raise BootCompError(f"{database} exists, but BootComp did not make it. Use another folder for the project.")
         return None
     try:
         found = int(json.loads(marker.read_bytes())["format"])
     except ValueError, KeyError, TypeError:
-        raise BootCompError(f"{marker} is not BootComp's, which would go there. Use another folder.") from None
+        raise BootCompError(f"{marker} exists, but BootComp did not write it. Use another folder.") from None
     if found > FORMAT:
         raise BootCompError(f"{marker.parent} has format {found}, which is too new for this release. Upgrade BootComp.")
     return found

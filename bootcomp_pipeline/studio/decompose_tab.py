@@ -29,5 +29,5 @@ def add_decompose_tab(backend: Backend) -> None:
             if examples := backend.test_photos(_EXAMPLES):
                 gr.Examples(examples, photo, elem_id="photo-examples")
         with gr.Column(scale=2):
-            parts = gallery("parts", "Each garment as worn, and as a product", columns=4)
+            parts = gallery("parts", "Each garment as worn, and its generated product view", columns=4)
     button.click(showing_errors(decompose), photo, parts, concurrency_id=MODELS)

@@ -39,7 +39,7 @@ class FilterTab:
                 runs = gr.HTML(elem_id="runs")
             summary = gr.HTML(elem_id="kept")
         with gr.Row():
-            kept = gallery("passing", "Barely kept: segment and product view", columns=3, allow_preview=False)
+            kept = gallery("passing", "Barely kept: worn garment and product view", columns=3, allow_preview=False)
             dropped = gallery("failing", "Barely dropped", columns=3, allow_preview=False)
         review, outputs = showing_errors(self._review), [summary, kept, dropped]
         gr.on([tab.select, tau.change], review, tau, outputs, trigger_mode="always_last", show_progress="hidden")
@@ -68,7 +68,8 @@ class FilterTab:
             return f"<p>{html.escape(str(error))}</p>", [], []
         passing, scored = passes("worst", tau), photos.drop_nulls("worst")
         kept, chances = scored.filter(passing), self._project.settings.decomposition.second_chances
-        count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{', before second chances' * bool(chances)}"
+        retries = ", before failed garments are retried" if chances else ""
+        count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{retries}"
         chart = histogram_svg(scored["worst"], tau) if len(scored) else ""
         dropped = scored.filter(~passing).head(_PAIRS)
         return f"<h2>{count}</h2>{chart}", self._pairs(kept.tail(_PAIRS).reverse()), self._pairs(dropped)

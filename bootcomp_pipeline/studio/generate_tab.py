@@ -19,8 +19,8 @@ from bootcomp_pipeline.studio.backend import Backend
 from bootcomp_pipeline.studio.widgets import MODELS, gallery, required, showing_errors, upload
 
 _SLOTS = 5
-_CONDITIONS = {"person": "Try on this person", "pose": "Take this pose", "face": "Use this face"}
-_AS_TYPED = "Allow categories that the encoder has not learnt"
+_CONDITIONS = {"person": "Dress this person", "pose": "Copy this pose", "face": "Use this face"}
+_AS_TYPED = "Allow categories that the encoder was not trained on"
 _EXAMPLES = ("An outfit", "A try-on", "A pose")
 
 

@@ -74,5 +74,5 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
             try:
                 load()
             except BootCompError as error:
-                say(f"Not ready: {error}")
+                say(f"One of the tabs will not work yet: {error}")
         page.block_thread()

@@ -39,14 +39,14 @@ def add_search_tab(backend: Backend, generate_tab: GenerateTab, tabs: gr.Tabs) -
     with gr.Row():
         with gr.Column(scale=1, elem_id="query"):
             query = upload("Find garments like this", height=280)
-            kind = gr.Radio(["all", "generated", "real"], value="all", label="Among")
+            kind = gr.Radio(["all", "generated", "real"], value="all", label="Kind of garment")
             category = gr.Dropdown([_ANY, *backend.project.settings.categories.spellings], label="Category")
             button = gr.Button("Search", variant="primary", size="lg")
             if keys := backend.project.store.read(PAIRS, ["product"])["product"].head(_EXAMPLES).to_list():
                 gr.Examples([*map(backend.file_of, keys)], query, elem_id="query-examples")
         with gr.Column(scale=2):
-            shown = gallery("hits", "Nearest first", columns=4, allow_preview=False)
-            wearing = gr.Button("Wear the chosen one", size="lg")
+            shown = gallery("hits", "Results, most similar first", columns=4, allow_preview=False)
+            wearing = gr.Button("Add the selected garment to the outfit", size="lg")
     button.click(showing_errors(search), [query, kind, category], [shown, hits, chosen], concurrency_id=MODELS)
     shown.select(choose, None, chosen, show_progress="hidden")
     wearing.click(showing_errors(wear), {hits, chosen, *slots}, [*slots, tabs], show_progress="hidden")

@@ -35,7 +35,7 @@ def test_a_batch_resumes_survives_a_bad_photo_and_never_replaces_other_work(shop
     }
     out, file = tmp_path / "out", put(tmp_path / "outfits.json", json.dumps(outfits))
     command = ["generate", f"--outfits={file}", f"--out={out}", "--images=2", "--sampler=euler", "--sheet"]
-    with pytest.raises(BootCompError, match=r"2 of 6 could not be made.*nobody was found"):
+    with pytest.raises(BootCompError, match=r"2 of 6 pictures could not be made.*nobody was found"):
         shop.command(*command)
     made = {path.name: path.stat().st_mtime_ns for path in out.glob("*.png")}
     assert sorted(made) == ["plain-2.png", "plain.png", "worn-2.png", "worn.png"]
@@ -174,9 +174,9 @@ def test_generate_maps_known_spellings_and_refuses_what_the_encoder_never_learnt
         generate(shop, "Shirts") == generate(shop, "upper garment") != generate(shop, "Shirts", "--categories-as-typed")
     )
     assert generate(elsewhere, "shirts", *models)[0] == "upper garment"
-    for typed, hint in ("uper garment", "mean 'upper garment'"), ("bottoms", "'pants'"), ("sunglasses", "It knows"):
+    for typed, hint in ("uper garment", "mean 'upper garment'"), ("bottoms", "'pants'"), ("sunglasses", "Use one of"):
         for place, more in (shop, []), (elsewhere, models):
-            with pytest.raises(BootCompError, match=f"(?s)not learnt the category '{typed}'.*{hint}"):
+            with pytest.raises(BootCompError, match=f"(?s)not trained on the category '{typed}'.*{hint}"):
                 generate(place, typed, *more)
     (shop.root / "data/checkpoint/comp/bootcomp.json").unlink()
     assert generate(elsewhere, "uper garment", *models, "--height=32", "--width=24", "--steps=1")[0] == "uper garment"

@@ -95,7 +95,7 @@ def test_forget_refuses_a_stranger_and_a_busy_project(shop):
 
 
 def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
-    assert "Nothing is superseded" in shop.command("prune")
+    assert "Nothing to delete" in shop.command("prune")
     old = shop.library.garments()["key"]
     shop.set("decomposition.training.seed=1")
     shop.run("dreamsim_scores")
@@ -176,7 +176,7 @@ def test_a_photos_segments_are_pruned_together_or_not_at_all(shop):
 
 def test_prune_works_at_any_point_of_a_first_run(tmp_path, tiny):
     shop = Shop.create(tmp_path, tiny)
-    assert "Nothing is superseded" in shop.command("prune", "--yes")
+    assert "Nothing to delete" in shop.command("prune", "--yes")
     with workers_in_process():
         segments = shop.run("parsed_segments")["parsed_segments"]
         shop.set("corpus.least_area=0.002")

@@ -106,7 +106,7 @@ def test_a_hit_can_be_worn(visit, studio):
     with page.expect_response(lambda response: "queue/data" in response.url):
         page.locator("#hits img").first.click()
     page.wait_for_timeout(500)
-    press(page, "Wear the chosen one")
+    press(page, "Add the selected garment to the outfit")
     page.locator("#garments .image-frame img").first.wait_for()
     press(page, "Dress")
     (worn,) = recipe_in(result_of(page))["garments"]
