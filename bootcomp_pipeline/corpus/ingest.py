@@ -24,7 +24,7 @@ from bootcomp_pipeline.corpus.fingerprints import (
 )
 from bootcomp_pipeline.corpus.scanning import Scan, scan
 from bootcomp_pipeline.corpus.screening import Readings, screen
-from bootcomp_pipeline.corpus.split_records import Sighting, place
+from bootcomp_pipeline.corpus.split_records import ListedPhoto, split_photos
 from bootcomp_pipeline.corpus.tombstones import forgotten_among
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project.locations import location_of
@@ -78,7 +78,8 @@ def _refuse_products_as_people(project: Project, listings: list[Listing]) -> Non
     for listing in listings:
         if PLAIN in listing.layouts and (found := products & {entry.photo for entry in listing.entries}):
             raise BootCompError(
-                f"{min(found)} was a product, but no catalogue in {listing.path} names it now ({len(found)} in all).\n"
+                f"{min(found)} was a product photo, but no catalogue in {listing.path} lists it now, so it would be "
+                f"taken for a photo of a person (files affected: {len(found)}).\n"
                 "Restore the catalogue, or move the product photos out of the source. Nothing was changed."
             )
 
@@ -108,14 +109,13 @@ class _Corpus:
         for entry in sorted(entries, key=lambda each: (each.photo != self._best_photo[each.photo], repr(each))):
             self._entries[self._best_photo[entry.photo]].append(entry)
         as_products = self._photos_as_products(project)
-        sightings = {
-            self._key(photo): self._sighting(entries, as_products.get(photo, set()))
+        listed = {
+            self._key(photo): self._listed_photo(entries, as_products.get(photo, set()))
             for photo, entries in self._entries.items()
         }
         products = {self._key(copy): self._key(best) for copy, best in self._best_product.items()}
-        self._splits, self.split_records = place(
-            sightings, project.store.read(tables.SPLITS), products, project.settings.corpus.test_share
-        )
+        recorded, test_share = project.store.read(tables.SPLITS), project.settings.corpus.test_share
+        self._splits, self.split_records = split_photos(listed, recorded, products, test_share)
 
     def _screened(self, listing: Listing, readings: Readings) -> Listing:
         screened = replace(listing, entries=[], rejections=list(listing.rejections))
@@ -127,8 +127,8 @@ class _Corpus:
         if not screened.entries:
             first = next(each for each in screened.rejections[len(listing.rejections) :] if each.role == "photo")
             raise BootCompError(
-                f"The source {listing.path} has no usable photos; nothing was changed.\n"
-                f"All {len(listing.entries)} were rejected, such as {first.location}: {first.reason}."
+                f"The source {listing.path} has no usable photos, so nothing was changed.\n"
+                f"All {len(listing.entries)} were rejected. Start by fixing {first.location}: {first.reason}."
             )
         return screened
 
@@ -148,11 +148,11 @@ class _Corpus:
             keys[best[product]].add(self._key(product))
         return {photo: keys[best[photo]] for photo in photos if best[photo] in keys}
 
-    def _sighting(self, entries: list[Entry], itself: set[str]) -> Sighting:
+    def _listed_photo(self, entries: list[Entry], itself: set[str]) -> ListedPhoto:
         products = {self._key(self._best_product[entry.product]) for entry in entries if entry.product}
         groups = {entry.group for entry in entries if entry.group}
         copies = [(self._prints[entry.photo, PICTURE], entry.split) for entry in entries]
-        return Sighting(copies, products | groups | itself)
+        return ListedPhoto(copies, products | groups | itself)
 
     def _labels(self, entries: list[Entry]) -> list[dict[str, Any]]:
         """One label map, and every mask."""
@@ -184,13 +184,8 @@ class _Corpus:
                 if entry.product and (choices := self._vocabulary.choices(entry.category)):
                     path = self._best_product[entry.product]
                     keys = {"photo": self._key(photo), "product": self._key(path)}
-                    row = {
-                        "key": (key := key_of(keys)),
-                        **keys,
-                        "path": path,
-                        "split": self._splits[keys["photo"]],
-                        "choices": choices,
-                    }
+                    key, split = key_of(keys), self._splits[keys["photo"]]
+                    row = {"key": key, **keys, "path": path, "split": split, "choices": choices}
                     # Of two listings of one pair, the more exact category stands.
                     rows[key] = min(rows.get(key, row), row, key=lambda each: len(each["choices"]))
         return list(rows.values())
@@ -203,9 +198,8 @@ class _Corpus:
         """Each file of each source has exactly one outcome."""
         used_labels = {file["path"] for entries in self._entries.values() for file in self._labels(entries)}
         for listing in self._listings:
-            outcomes: dict[str, tuple[str, str, str | None]] = dict.fromkeys(
-                listing.files, ("other", tables.NOT_APPLICABLE, None)
-            )
+            outcomes: dict[str, tuple[str, str, str | None]]
+            outcomes = dict.fromkeys(listing.files, ("other", tables.NOT_APPLICABLE, None))
             outcomes |= dict.fromkeys(self._forgotten & listing.files, ("other", tables.NOT_APPLICABLE, "forgotten"))
             outcomes |= dict.fromkeys(listing.outputs, ("other", tables.NOT_APPLICABLE, "BootComp wrote it"))
             for rejection in reversed(listing.rejections):

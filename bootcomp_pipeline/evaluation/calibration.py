@@ -43,20 +43,14 @@ def _distances(weights: Weights, pairs: pl.DataFrame) -> pl.DataFrame:
         from bootcomp_pipeline.assets.dreamsim_scores.worker import load_scorer
 
     tune_process()
-    scorer, pictures, size = (
-        load_scorer(weights),
-        Pictures(weights.project),
-        weights.project.settings.decomposition.sampling,
-    )
+    scorer, pictures = load_scorer(weights), Pictures(weights.project)
+    size = weights.project.settings.decomposition.sampling
     groups = [group for same in pairs.partition_by("category") for group in same.iter_slices(_LINE_UP)]
     frames = []
     for group in tqdm(groups, "scoring pairs", unit="batch", delay=1):
         images = (pictures.load(group[name].to_list(), size.height, size.width) for name in ("segment", "product"))
-        columns = {
-            "distance": scorer.table(*images).double().numpy().ravel(),
-            "true": np.eye(len(group), dtype=bool).ravel(),
-        }
-        frames.append(pl.DataFrame(columns).with_columns(category=pl.lit(group["category"][0])))
+        distance, true = scorer.table(*images).double().numpy().ravel(), np.eye(len(group), dtype=bool).ravel()
+        frames.append(pl.DataFrame({"distance": distance, "true": true, "category": group["category"][0]}))
     return pl.concat(frames)
 
 
@@ -93,7 +87,7 @@ def calibrate(weights: Weights) -> dict[str, Any]:
     pairs = _training_pairs(view := View(weights))
     if not pairs["category"].is_duplicated().any():
         raise BootCompError(
-            f"Calibrating needs two training photos with products of one category, and there are {len(pairs)} pairs.\n"
+            f"Calibration needs at least two training pairs of the same category (pairs found in all: {len(pairs)}).\n"
             "Add a source with product photos, such as VITON-HD or your own catalogue."
         )
     distances = _distances(weights, pairs)
@@ -125,16 +119,16 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
     def cell(rates: dict[str, Any]) -> str:
         return " / ".join("-" if rates[name] is None else f"{rates[name]:.0%}" for name in ("wrong_pass", "true_fail"))
 
-    pairs = result["pairs"]
-    rows = [
-        ["tau", "photos kept", f"all ({sum(pairs.values())})", *(f"{name} ({count})" for name, count in pairs.items())]
-    ]
+    pairs = [("all", sum(result["pairs"].values())), *result["pairs"].items()]
+    rows = [["tau", "photos kept", *(f"{name} ({count})" for name, count in pairs)]]
     for row in result["taus"]:
         tau = f"{row['tau']:g}{' *' * (row['tau'] == result['suggested_tau'])}"
         kept = f"{'~' * result['photos_kept_is_estimate']}{row['photos_kept']} of {result['photos']}"
         rows.append([tau, kept, cell(row), *map(cell, row["by_category"].values())])
-    yield f"\nWrong garments that pass / true ones that fail, by '{result['scorer']}', on (n) training pairs:\n"
+    yield f"\nThe scorer '{result['scorer']}' compared worn garments with their own product photos and with others."
+    yield "A cell shows: wrong matches that pass / correct matches that fail. A heading gives its number of pairs.\n"
     yield from aligned(rows)
     if result["photos_kept_is_estimate"]:
-        yield "\n~ There are no scores yet, so this is what a decomposer as good as the real products would keep."
-    yield f"\n* The two errors add up to the least at {result['suggested_tau']:g}. To use it, set tau in bootcomp.toml."
+        yield "\n~ An estimate, as there are no product views yet. It assumes they score as well as real products."
+    yield "\n* The suggested tau, where the sum of the two error rates is lowest."
+    yield f"  To use it, set tau = {result['suggested_tau']:g} in bootcomp.toml."

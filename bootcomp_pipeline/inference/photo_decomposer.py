@@ -31,7 +31,7 @@ Request = tuple["Segment", int]  # and the seed to draw it with
 
 
 @dataclass(frozen=True)
-class View:
+class ProductView:
     image: Image.Image
     seed: int
     distance: float
@@ -41,32 +41,30 @@ class View:
 class Part:
     category: str
     segment: Image.Image
-    views: list[View]  # none, if the decomposer had no pairs of this category
+    views: list[ProductView]  # none, if the decomposer had no pairs of this category
 
 
 @dataclass(frozen=True)
-class _Cut:
+class _Segmented:
     segments: Sequence[Segment] = ()
     requests: Sequence[Request] = ()
     problem: UnreadableImage | None = None
 
 
-class Dismantler:
+class PhotoDecomposer:
     """Loads its models when it is first used. `options` are those of `bootcomp decompose`."""
 
     def __init__(self, weights: Weights, options: Mapping[str, Any]) -> None:
         self._weights, self._options, self._settings = weights, options, weights.project.settings
         self._model = DecompositionModel(weights).model()
         own = checkpoint.decomposer_sampling(self._model)
-        self._sampling = overridden(
-            own if options.get("checkpoint") else self._settings.decomposition.sampling.trained_as(own), options
-        )
+        is_given = options.get("checkpoint")
+        self._sampling = overridden(own if is_given else self._settings.decomposition.sampling.trained_as(own), options)
         self._known = checkpoint.learnt_categories(self._model, checkpoint.DECOMPOSER)
         is_known = weights.project.exists or checkpoint.has_card(self._model, checkpoint.DECOMPOSER)
         if options.get("category") and is_known and not options.get("categories_as_typed"):
             learnt = LearntCategories("decomposer", self._known, self._settings.categories)
             self._options = {**options, "category": learnt(options["category"])}
-        is_given = options.get("checkpoint")
         self._fit = checkpoint.learnt_fit(self._model, checkpoint.DECOMPOSER) if is_given else self._settings.corpus.fit
         self.recipe = {
             "decomposer": public_name(self._model.name),
@@ -109,32 +107,32 @@ class Dismantler:
     def _segments(self, path: Path) -> list[Segment]:
         from bootcomp_models.perception.segments import cut_segments
 
-        (original, orientation), corpus, parser = load_oriented(path), self._settings.corpus, self.models[0]
-        size = self._sampling.height, self._sampling.width
-        photo = fit_image(original, *(shape := (*size, settled_fit(self._fit, original.size, *size))))
+        (original, orientation), parser = load_oriented(path), self.models[0]
+        height, width = self._sampling.height, self._sampling.width
+        photo = fit_image(original, height, width, fit := settled_fit(self._fit, original.size, height, width))
         ids: LabelIds
         if parser:
             labels, ids = parser([photo])[0], parser.ids
         else:
             mask = turned_to_match(load_mask(self._options["mask"]), original, orientation, "its mask")
-            labels, ids = fit_labels(mask, *shape), {self._options["category"]: (1,)}
-        if not (segments := cut_segments(photo, labels, ids, corpus.least_area)):
+            labels, ids = fit_labels(mask, height, width, fit), {self._options["category"]: (1,)}
+        if not (segments := cut_segments(photo, labels, ids, self._settings.corpus.least_area)):
             raise NobodyFound if parser else UnreadableImage("its mask is empty")
         return segments
 
-    def _cut(self, path: Path) -> _Cut:
+    def _prepare(self, path: Path) -> _Segmented:
         try:
             segments = self._segments(path)
         except UnreadableImage as error:
-            return _Cut(problem=error)
+            return _Segmented(problem=error)
         first = seed_of(file_key(path)) if (seed := self._options.get("seed")) is None else seed
         asked = [each for each in segments if self._options.get("mask") or each.category in self._known]
-        return _Cut(segments, [(each, first + n) for each in asked for n in range(self._options.get("views", 1))])
+        return _Segmented(segments, [(each, first + n) for each in asked for n in range(self._options.get("views", 1))])
 
-    def _draw(self, requests: Sequence[Request]) -> list[View]:
+    def _draw(self, requests: Sequence[Request]) -> list[ProductView]:
         (_, decomposer, scorer), (segments, seeds) = self.models, zip(*requests, strict=True)
         drawn = decomposer(segments, seeds)
-        return [*map(View, drawn, seeds, scorer([each.image for each in segments], drawn), strict=True)]
+        return [*map(ProductView, drawn, seeds, scorer([each.image for each in segments], drawn), strict=True)]
 
     def __call__(self, photos: Iterable[Path]) -> Iterator[list[Part] | UnreadableImage]:
         """Each photo's parts, or why it has none. Garments of several photos share a batch."""
@@ -142,14 +140,14 @@ class Dismantler:
         from bootcomp_models.runtime.batching import each_or_error, full_batch, overlapped
 
         size = self._settings.compute.batch_size or full_batch(device, sampling.height, sampling.width)
-        ahead, cuts = tee(map(self._cut, photos))
+        ahead, cuts = tee(map(self._prepare, photos))
         batches = batched((request for cut in ahead for request in cut.requests), size)
         views = chain.from_iterable(overlapped(partial(each_or_error, self._draw), batches, device))
         for cut in cuts:
             parts = {each.category: Part(each.category, each.image, []) for each in cut.segments}
             problem = cut.problem
             for (segment, _), view in zip(cut.requests, islice(views, len(cut.requests)), strict=True):
-                if isinstance(view, View):
+                if isinstance(view, ProductView):
                     parts[segment.category].views.append(view)
                 else:
                     problem = view

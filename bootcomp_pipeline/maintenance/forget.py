@@ -29,7 +29,7 @@ from bootcomp_pipeline.store.store import Store, frame
 
 
 @dataclass(frozen=True)
-class Forgetting:
+class ForgetPlan:
     removal: Removal
     tombstones: list[dict[str, Any]]
     boards: list[Path]  # TensorBoard folders whose sample pictures show the photo
@@ -39,12 +39,12 @@ class Forgetting:
         yield from self.removal.describe()
         yield from (f"  the sample pictures in {board}" for board in self.boards)
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         store = self.removal.project.store
         store.write(tables.FORGOTTEN, frame(tables.FORGOTTEN, self.tombstones))
         for events in (path for board in self.boards for path in board.glob("events.out.tfevents.*")):
             _strip_pictures(events)
-        self.removal.carry_out()
+        self.removal.execute()
 
 
 def _strip_pictures(path: Path) -> None:
@@ -73,9 +73,9 @@ def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
                 raise BootCompError(f"Cannot read {path}: {read}.")
             signatures[key] = read.signature
     elif found := find_key(store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.FORGOTTEN)):
-        signatures.setdefault(key := found[1].get("product", found[1]["key"]), found[1].get("signature", b""))
+        signatures.setdefault(key := found[1]["key"], found[1].get("signature", b""))
     else:
-        raise BootCompError(f"'{subject}' is neither a file nor a photo's key.")
+        raise BootCompError(f"'{subject}' was not found. Give the path of a photo, or its key.")
     return key
 
 
@@ -86,11 +86,8 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     keys = {_key_of(store, subject, signatures): subject for subject in subjects}
     current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
     products = {*store.read(tables.LISTED_PAIRS, ["product"])["product"]}
-    known, spared = (
-        current | products | {*store.read(SEGMENTS, ["photo"])["photo"], *earlier["key"]},
-        dict(earlier.rows()),
-    )
-    photos = set[str]()
+    known = current | products | {*store.read(SEGMENTS, ["photo"])["photo"], *earlier["key"]}
+    spared, photos = dict(earlier.rows()), set[str]()
     for (key, subject), near in zip(keys.items(), alike(signatures, [signatures[key] for key in keys]), strict=True):
         if key in current:
             spared.setdefault(key, (near & current) - {key})
@@ -99,19 +96,16 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
         elif key not in spared:  # the file may be a copy, from outside the sources, of one photo
             if len(near & current) > 1:
                 listed = ", ".join(sorted(near & current))
-                raise BootCompError(f"{subject} looks like several photos. Give the key of one: {listed}.")
+                raise BootCompError(f"{subject} looks like several photos. Give the key of the one you mean: {listed}.")
             spared[key] = set()
         if not (own := near - {*spared[key]}) & known:
-            raise BootCompError(
-                f"{subject} is not one of this project's photos, nor a copy of one. Nothing was changed."
-            )
+            raise BootCompError(f"{subject} is not one of this project's photos or a copy of one. Nothing was deleted.")
         photos |= own
-    return [
-        {"key": key, "signature": signatures[key], "spared": sorted({*spared[key]} - photos)} for key in keys
-    ], photos
+    rows = [{"key": key, "signature": signatures[key], "spared": sorted({*spared[key]} - photos)} for key in keys]
+    return rows, photos
 
 
-def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
+def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
     store, removal = project.store, Removal(project)
     tombstones, photos = _tombstones(store, subjects)
 
@@ -137,15 +131,11 @@ def plan_forgetting(project: Project, subjects: Sequence[str]) -> Forgetting:
             removal.add_paths("files of reports" if foreign else "reports", own if foreign else [folder])
 
     # The sets keep their rows, which are only keys, so that what a model learnt from can still be listed.
-    rows = store.read(tables.TRAINING_SETS).filter(
-        pl.any_horizontal(pl.col("photo", "target").is_in(gone)) | refers_to_it
-    )
+    shows_it = pl.any_horizontal(pl.col("photo", "target").is_in(gone)) | refers_to_it
+    rows = store.read(tables.TRAINING_SETS).filter(shows_it)
     previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
-    models = (
-        store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]})).sort("part", "key").to_dicts()
-    )
-    boards = [
-        project.tensorboard_folder(each["part"], each["key"]) for each in models if each["training_set"] in previewed
-    ]
-    names = [f"{PART_NAMES[each['part']]} {each['key']}" for each in models]
-    return Forgetting(removal, tombstones, [board for board in boards if board.exists()], names)
+    trained = store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]}))
+    models = trained.select("part", "key", "training_set").sort("part", "key").rows()
+    boards = [project.tensorboard_folder(part, key) for part, key, training_set in models if training_set in previewed]
+    names = [f"{PART_NAMES[part]} {key}" for part, key, _ in models]
+    return ForgetPlan(removal, tombstones, [board for board in boards if board.exists()], names)

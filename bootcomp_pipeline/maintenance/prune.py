@@ -26,7 +26,7 @@ def _keys_in_use(statuses: Statuses, taus: Collection[str]) -> set[str]:
     return keys
 
 
-def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
+def plan_prune(project: Project, taus: Collection[str]) -> Removal:
     """What the models in use were trained on stays, so their lineage can still be traced."""
     store, removal, statuses = project.store, Removal(project), Statuses(project)
     in_use, models = _keys_in_use(statuses, taus), store.read(MODELS)
@@ -36,9 +36,8 @@ def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
     for kind in reversed(STAGES):
         kept = rows = store.read(kind.table)
         with suppress(BootCompError):  # until its inputs are known, nothing has superseded a row
-            kept = rows.filter(
-                pl.any_horizontal(each.kept_by_prune(needed) for each in {statuses.of(kind, tau) for tau in taus})
-            )
+            stages = {statuses.of(kind, tau) for tau in taus}
+            kept = rows.filter(pl.any_horizontal(stage.kept_by_prune(needed) for stage in stages))
         # A stage takes an input with any rows for done, so they all stay or all go.
         superseded = removal.add_rows(kind.table, rows.join(kept, on=JOB, how="anti"))
         removal.add_encodings("picture", superseded if "image" in kind.table.columns else ())
@@ -46,9 +45,9 @@ def plan_pruning(project: Project, taus: Collection[str]) -> Removal:
 
     unused = models.filter(~pl.col("key").is_in(in_use)).select("part", "key").rows()
     removal.add_paths("models", (project.model_folder(key) for _, key in unused))
-    removal.add_paths("unfinished trainings", (project.progress_folder(key) for _, key in unused))
+    removal.add_paths("unfinished training runs", (project.progress_folder(key) for _, key in unused))
     removal.add_paths("TensorBoard logs", (project.tensorboard_folder(part, key) for part, key in unused))
     removal.add_paths("reports", (path for path in removal.own_folders("reports/*") if path.name not in in_use))
     partial = (path for depth in range(5) for path in project.data.glob(f"{'*/' * depth}{PARTIAL}"))
-    removal.add_paths("leftovers of killed runs", (*partial, *removal.own_folders("tasks/*")))
+    removal.add_paths("temporary files from killed runs", (*partial, *removal.own_folders("tasks/*")))
     return removal

@@ -45,7 +45,7 @@ class Removal:
 
     def describe_spared(self) -> Iterator[str]:
         for path in self.spared:
-            yield f"BootComp did not write {path}, so the folder that holds it is kept. Move it out to free that."
+            yield f"BootComp did not write {path}, so its folder is kept. Move the file out if the folder should go."
 
     def add_encodings(self, kind: str, keys: Iterable[str]) -> None:
         folders = list(self.project.encodings.glob("[0-9a-f]" * 32))
@@ -57,11 +57,10 @@ class Removal:
     def describe(self) -> Iterator[str]:
         yield from (f"  {len(keys)} rows of {table}" for table, keys in self.rows.items() if keys)
         for what, paths in self.paths.items():
-            if paths:
-                yield f"  {len(paths)} {what} ({sum(map(_bytes_in, paths)) / 1e6:.1f} MB)"
-                yield from (f"      {path}" for path in paths if path.is_dir())
+            yield f"  {len(paths)} {what} ({sum(map(_bytes_in, paths)) / 1e6:.1f} MB)"
+            yield from (f"      {path}" for path in paths if path.is_dir())
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         """Files go first, and rows from the most derived to the least, so a second try finds whatever is left."""
         for path in (path for paths in self.paths.values() for path in paths):
             remove(path)

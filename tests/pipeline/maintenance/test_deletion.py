@@ -19,7 +19,7 @@ from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.assets.single_pair_corpus import PAIRS, PRODUCTS
 from bootcomp_pipeline.corpus.tombstones import alike
-from bootcomp_pipeline.maintenance.alone import alone_in
+from bootcomp_pipeline.maintenance.exclusive import exclusive_access
 from bootcomp_pipeline.orchestration.definitions import definitions_for, run_request
 from bootcomp_pipeline.orchestration.instance import QUIET
 from bootcomp_pipeline.project.weights import Weights
@@ -95,7 +95,7 @@ def test_forget_refuses_a_stranger_and_a_busy_project(shop):
 
 
 def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
-    assert "Nothing is superseded" in shop.command("prune")
+    assert "Nothing to delete" in shop.command("prune")
     old = shop.library.garments()["key"]
     shop.set("decomposition.training.seed=1")
     shop.run("dreamsim_scores")
@@ -176,7 +176,7 @@ def test_a_photos_segments_are_pruned_together_or_not_at_all(shop):
 
 def test_prune_works_at_any_point_of_a_first_run(tmp_path, tiny):
     shop = Shop.create(tmp_path, tiny)
-    assert "Nothing is superseded" in shop.command("prune", "--yes")
+    assert "Nothing to delete" in shop.command("prune", "--yes")
     with workers_in_process():
         segments = shop.run("parsed_segments")["parsed_segments"]
         shop.set("corpus.least_area=0.002")
@@ -191,7 +191,7 @@ def test_a_run_that_starts_just_after_a_deletion_waits_for_it(shop):
         run_request(HumanPhotos(Weights(shop.project)), 3).tags,
     )
     with ThreadPoolExecutor() as pool:
-        with alone_in(shop.project):  # a sensor has asked for the run, which does not exist yet
+        with exclusive_access(shop.project):  # a sensor has asked for the run, which does not exist yet
             run = pool.submit(job.execute_in_process, QUIET, asset_selection=[dg.AssetKey("human_photos")], tags=tags)
             assert not wait([run], 5).done
             assert len(shop.library.photos()) == 8

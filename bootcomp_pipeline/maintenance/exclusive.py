@@ -12,11 +12,11 @@ from bootcomp_pipeline.project.project import Project
 
 
 def _refuse_to_wait() -> None:
-    raise BootCompError("Another `bootcomp` command is running in this project. Try again when it has ended.")
+    raise BootCompError("Another `bootcomp` command is running in this project. Try again when it has finished.")
 
 
 @contextmanager
-def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
+def exclusive_access(project: Project) -> Iterator[dg.DagsterInstance]:
     """Keeps runs out, since one could write again what is being deleted.
 
     A run that exists already is refused here. One that a sensor or the UI is only now creating is held up by
@@ -24,5 +24,5 @@ def alone_in(project: Project) -> Iterator[dg.DagsterInstance]:
     """
     with project.store.claimed(_refuse_to_wait), project.store.lock(DELETING), in_step(project) as instance:
         if reason := unfinished_work(instance):
-            raise BootCompError(f"Nothing can be deleted while Dagster is at work. {reason}")
+            raise BootCompError(f"Nothing can be deleted while Dagster has unfinished runs.\n{reason}")
         yield instance

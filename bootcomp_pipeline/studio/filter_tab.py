@@ -2,9 +2,9 @@
 
 import html
 import os
-import subprocess
 import sys
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 import gradio as gr
 import polars as pl
@@ -18,45 +18,32 @@ from bootcomp_pipeline.lineage.status import NotMade
 from bootcomp_pipeline.project.project import VARIABLE
 from bootcomp_pipeline.project.taus import NO_FILTERING, tau_key
 from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.studio.parts import gallery, plainly
-from bootcomp_pipeline.studio.workshop import Workshop
+from bootcomp_pipeline.studio.backend import Backend
+from bootcomp_pipeline.studio.widgets import gallery, showing_errors
 
 _PAIRS = 6  # on each side of tau
 
 Shown = list[tuple[Image.Image, str]]
 
 
-class Reviewing:
-    def __init__(self, workshop: Workshop, tab: gr.Tab) -> None:
-        self._workshop, self._project = workshop, workshop.project
-        self._runs: dict[str, subprocess.Popen[bytes]] = {}
+class FilterTab:
+    def __init__(self, backend: Backend, tab: gr.Tab) -> None:
+        self._backend, self._project = backend, backend.project
+        self._runs: dict[str, Popen[bytes]] = {}
+        settings = backend.project.settings
         with gr.Row():
             with gr.Column(scale=1):
-                tau = gr.Slider(
-                    0.005,
-                    1,
-                    self._project.settings.tau,
-                    step=0.005,
-                    label="Tau",
-                    info=f"By {self._project.settings.scorer.name}. 1 keeps every photo.",
-                )
+                info = f"A photo is kept if all its {settings.scorer.name} distances are below tau. 1 keeps all."
+                tau = gr.Slider(0.005, 1, settings.tau, step=0.005, label="Tau", info=info)
                 start = gr.Button("Train and evaluate at this tau", variant="primary", size="lg")
                 runs = gr.HTML(elem_id="runs")
             summary = gr.HTML(elem_id="kept")
         with gr.Row():
-            sides = [
-                gallery(name, label, columns=3, allow_preview=False)
-                for name, label in (("passing", "Only just kept: worn, and drawn"), ("failing", "Only just dropped"))
-            ]
-        gr.on(
-            [tab.select, tau.change],
-            plainly(self._review),
-            tau,
-            [summary, *sides],
-            trigger_mode="always_last",
-            show_progress="hidden",
-        )
-        start.click(plainly(self._start), tau, runs)
+            kept = gallery("passing", "Barely kept: worn garment and product view", columns=3, allow_preview=False)
+            dropped = gallery("failing", "Barely dropped", columns=3, allow_preview=False)
+        review, outputs = showing_errors(self._review), [summary, kept, dropped]
+        gr.on([tab.select, tau.change], review, tau, outputs, trigger_mode="always_last", show_progress="hidden")
+        start.click(showing_errors(self._start), tau, runs)
         gr.Timer(3).tick(self._progress, None, runs, show_progress="hidden")
 
     def _worst_garments(self) -> pl.DataFrame:
@@ -76,18 +63,16 @@ class Reviewing:
     def _review(self, tau: float) -> tuple[str, Shown, Shown]:
         tau_key(tau)
         try:
-            photos = self._workshop.kept("worst garments", self._worst_garments, self._workshop.library)
+            photos = self._backend.cached("worst garments", self._worst_garments, self._backend.library)
         except NotMade as error:
             return f"<p>{html.escape(str(error))}</p>", [], []
         passing, scored = passes("worst", tau), photos.drop_nulls("worst")
         kept, chances = scored.filter(passing), self._project.settings.decomposition.second_chances
-        count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{', before second chances' * bool(chances)}"
+        retries = ", before failed garments are retried" if chances else ""
+        count = f"<b>{len(kept):,}</b> of {len(photos):,} photos kept{retries}"
         chart = histogram_svg(scored["worst"], tau) if len(scored) else ""
-        return (
-            f"<h2>{count}</h2>{chart}",
-            self._pairs(kept.tail(_PAIRS).reverse()),
-            self._pairs(scored.filter(~passing).head(_PAIRS)),
-        )
+        dropped = scored.filter(~passing).head(_PAIRS)
+        return f"<h2>{count}</h2>{chart}", self._pairs(kept.tail(_PAIRS).reverse()), self._pairs(dropped)
 
     def _log(self, key: str) -> Path:
         return self._project.data / "logs" / f"tau-{key}.log"
@@ -96,19 +81,10 @@ class Reviewing:
         """As `bootcomp run --tau`, which outlives the studio."""
         if (key := tau_key(tau)) not in self._runs or self._runs[key].poll() is not None:
             self._log(key).parent.mkdir(exist_ok=True)
-            command, variables = (
-                [sys.executable, "-m", "bootcomp_pipeline", "run", "--tau", key],
-                {VARIABLE: str(self._project.root)},
-            )
+            command = [sys.executable, "-m", "bootcomp_pipeline", "run", "--tau", key]
+            env = os.environ | {VARIABLE: str(self._project.root)}
             with self._log(key).open("wb") as log:
-                self._runs[key] = subprocess.Popen(
-                    command,
-                    env=os.environ | variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
+                self._runs[key] = Popen(command, env=env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True)
         return self._progress()
 
     def _progress(self) -> str:
