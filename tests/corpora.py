@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from bootcomp_pipeline.corpus.accounts import file_counts
+from bootcomp_pipeline.corpus.file_outcomes import file_counts
 from bootcomp_pipeline.corpus.ingest import ingest
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings_file import settings_from

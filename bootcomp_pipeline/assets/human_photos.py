@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.corpus.accounts import HEAD, rejected_files, rejected_shares
+from bootcomp_pipeline.corpus.file_outcomes import HEAD, rejected_files, rejected_shares
 from bootcomp_pipeline.corpus.ingest import ingest, preview, version_of
 from bootcomp_pipeline.corpus.scanning import Scan, scan
 from bootcomp_pipeline.lineage import CURRENT, MISSING, STALE, Asset, Before, Forecast, Result, Run, Status

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from bootcomp_pipeline.assets.eval_report import EvalReport
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
-from bootcomp_pipeline.corpus.accounts import file_counts, rejected_files
+from bootcomp_pipeline.corpus.file_outcomes import file_counts, rejected_files
 from bootcomp_pipeline.lineage.status import Status
 from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.project.project import Project

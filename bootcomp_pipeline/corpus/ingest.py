@@ -12,8 +12,8 @@ import polars as pl
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.corpus.accounts import HEAD
 from bootcomp_pipeline.corpus.duplicates import best_copies
+from bootcomp_pipeline.corpus.file_outcomes import HEAD
 from bootcomp_pipeline.corpus.fingerprints import (
     MASK,
     PICTURE,

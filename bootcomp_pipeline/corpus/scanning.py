@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.corpus.accounts import HEAD
+from bootcomp_pipeline.corpus.file_outcomes import HEAD
 from bootcomp_pipeline.corpus.fingerprints import Reading, stamped_key
 from bootcomp_pipeline.corpus.screening import readings_of
 from bootcomp_pipeline.project.project import Project

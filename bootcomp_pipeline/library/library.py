@@ -12,7 +12,7 @@ from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGar
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
-from bootcomp_pipeline.corpus.accounts import rejected_files
+from bootcomp_pipeline.corpus.file_outcomes import rejected_files
 from bootcomp_pipeline.library.search import Query, Searcher
 from bootcomp_pipeline.library.trace import trace
 from bootcomp_pipeline.lineage.asset import View

@@ -7,7 +7,7 @@ import polars as pl
 from bootcomp_models.keys import bytes_key, key_of
 from bootcomp_pipeline.assets.human_photos import HumanPhotos, listed_forecast, listed_result, listed_status
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
-from bootcomp_pipeline.corpus.accounts import HEAD
+from bootcomp_pipeline.corpus.file_outcomes import HEAD
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage import MISSING, STALE, Asset, Before, Forecast, Result, Run, Stage, Status
 from bootcomp_pipeline.lineage.stage import JOB
