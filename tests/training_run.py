@@ -46,7 +46,7 @@ def examples_for(part):
 
 
 def objective_for(part, base):
-    backbone = Backbone.load(Model(str(base), "base"), device="cpu")
+    backbone = Backbone.load(Model(str(base), "base"), dtype=torch.float32)  # on the device that training will pick
     if part == "decomp":
         return DecomposerObjective(backbone, backbone.network(), DecomposerSampling(**SIZE))
     return EncoderObjective(backbone, backbone.network(), backbone.network(), ComposerSampling(**SIZE))
@@ -67,7 +67,7 @@ def first_batch(objective, folder, **changes):
         1,
         GARMENT,
     )
-    return steps[0][0]
+    return steps[0][0].to(backbone.device)
 
 
 def run(objective, folder, **changes):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from bootcomp_models.diffusion.backbones import family_of
 from bootcomp_models.diffusion.outfit import Outfit
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.files.atomic import write_whole
@@ -87,7 +88,7 @@ def _models(setup: Setup, needs: Sequence[str]) -> dict[str, Any]:
     encoder = (setup.checkpoint.locate([ENCODER]) / ENCODER).resolve().parent  # in a project, named by its key
     used = [*needs, "lora"] if setup.extras.lora else needs
     extras = {name: Path(setup.extras.model(name, setup.base).name) for name in used}
-    files = [*setup.checkpoint.files([ENCODER]), *setup.base.files(["unet"]), *extras.values()]
+    files = [*setup.checkpoint.files([ENCODER]), *setup.base.files([family_of(setup.base).DENOISER]), *extras.values()]
     return {
         "encoder": encoder.name if Path(setup.checkpoint.name).is_dir() else setup.checkpoint.name,
         "generator": public_name(setup.base.name),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bootcomp_models.diffusion.backbones import family_of
 from bootcomp_models.diffusion.extras import Extras
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling, has_card, learnt_categories, learnt_fit
@@ -36,7 +37,8 @@ class Setup:
     categories: LearntCategories | None = None  # None: any text is taken as typed
 
     def load(self, device: Device = None) -> Composer:
-        self.base.locate(["unet"])  # a wrong name should not cost the seconds that torch takes to import
+        # A wrong name should not cost the seconds that torch takes to import.
+        self.base.locate([family_of(self.base).DENOISER])
         with importing():
             from bootcomp_models.diffusion.composer import Composer
             from bootcomp_models.runtime.loading import tune_process

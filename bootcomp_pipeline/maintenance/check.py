@@ -70,9 +70,9 @@ class _Checks:
 
     @cached_property
     def _weight_bytes(self) -> int:
-        """Of the UNet that the encoder starts from, in float32. That of the base may not be needed."""
-        start = self._weights.named("models.encoder")
-        model, part = (start, ENCODER) if start else (self._weights.base, "unet")
+        """Of the network that the encoder starts from, in float32. That of the base may not be needed."""
+        start, base = self._weights.named("models.encoder"), self._weights.base
+        model, part = (start, ENCODER) if start else (base, self._weights.denoiser_folder(base))
         return sum(path.stat().st_size * (1 + (".fp16" in path.name)) for path in model.files([part]))
 
     def disk(self) -> str:

@@ -35,8 +35,13 @@ both_families = pytest.mark.parametrize("family", ["sdxl", "sd15"])
 
 
 @pytest.fixture(autouse=True)
-def fresh_accelerate():
+def fresh_accelerate(monkeypatch):
+    """On a GPU, two runs agree only in full float32 and with deterministic kernels."""
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    torch.use_deterministic_algorithms(torch.cuda.is_available())
     yield
+    torch.use_deterministic_algorithms(False)
     AcceleratorState._reset_state(reset_partial_state=True)
 
 
@@ -165,8 +170,12 @@ def test_a_rank_that_crashes_in_native_code_says_where(tmp_path):
 
 
 def break_at_step(objective, step, failure):
-    calls = iter(range(1, 100))
-    objective.register_forward_hook(lambda _, __, output: failure(output) if next(calls) == step else None)
+    """Counts from the last choice of checkpointing, which follows the memory trials that a GPU runs."""
+    calls, choose = [], objective.checkpoint_gradients
+    objective.checkpoint_gradients = lambda *choice: calls.clear() or choose(*choice)
+    objective.register_forward_hook(
+        lambda _, __, out: calls.append(1) or (failure(out) if len(calls) == step else None)
+    )
     return objective
 
 

@@ -176,7 +176,7 @@ def test_check_names_everything_that_would_stop_a_run(shop):
     assert [name for name in found if not found[name]["ok"]] == ["models", "devices"]
     assert all(f"by {name}" in found["models"]["found"] for name in ("evaluation.dino_model", "models.vae"))
     shop.set("models.base=./missing")
-    assert [each for _, _, each in check(shop.project)][-1] == "This needs the models first."
+    assert [each for _, _, each in check(shop.project)][-1] == "Fix the problem with the models first."
 
 
 def test_verify_finds_flipped_bits_and_repair_lets_a_run_mend_them(shop):
