@@ -32,6 +32,7 @@ warnings.filterwarnings("ignore", category=dg.BetaWarning)  # they are nothing t
 MANY_SHARDS = 100  # from so many partitions on, Dagster does not follow staleness, so a check shows it
 UP_TO_DATE = "is_up_to_date"
 CODE_VERSION = "dagster/code_version"
+_SOURCES = "The photos, catalogues and label files in the project's sources. BootComp only ever reads them."
 
 
 class ProjectResource(dg.ConfigurableResource):
@@ -146,9 +147,8 @@ def _check(kind: type[Asset], name: str) -> dg.AssetChecksDefinition:
     return check
 
 
-@dg.observable_source_asset(name=SOURCE_FILES, group_name=HumanPhotos.group)
+@dg.observable_source_asset(name=SOURCE_FILES, group_name=HumanPhotos.group, description=_SOURCES)
 def _source_files(project: ProjectResource) -> dg.DataVersion:
-    """The photos, catalogues and label files in the project's sources. BootComp only ever reads them."""
     return dg.DataVersion(HumanPhotos(Weights(opened := project.open())).observe(scan(opened)))
 
 

@@ -6,7 +6,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.assets.catalog import assets_until
 from bootcomp_pipeline.assets.composition_encoder import CompositionEncoder
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
-from bootcomp_pipeline.lineage import STALE, Asset, Status
+from bootcomp_pipeline.lineage import STALE, Asset, ModelAsset, Status
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.project.weights import Weights
@@ -31,7 +31,9 @@ class Request:
     def preflight(self, weights: Weights, listings: Sequence[Listing]) -> Iterator[BootCompError]:
         """Fetches every model that will be needed, so that nothing stops a run hours in. Gives each one's error."""
         entries = [entry for listing in listings for entry in listing.entries]
-        for fetch in (fetch for kind in self.assets for fetch in kind(weights).preflight(entries)):
+        # Those that train come first: no download helps a project with nothing to train on, or no base model.
+        assets = sorted(self.assets, key=lambda kind: not issubclass(kind, ModelAsset))
+        for fetch in (fetch for kind in assets for fetch in kind(weights).preflight(entries)):
             try:
                 fetch()
             except BootCompError as error:

@@ -17,9 +17,7 @@ from bootcomp_pipeline.store.locks import is_held
 from bootcomp_pipeline.workers.lifeline import run_child
 
 _OWNER_LOCK = "owner.lock"
-HANDED_OUT = (
-    "handed-out"  # a file. Until then the job is still starting, however long that takes, and no shard is lost.
-)
+HANDED_OUT = "handed-out"  # a file. Until it appears, the job is still starting and no shard can be lost.
 
 
 def require_owner(folder: Path) -> None:
