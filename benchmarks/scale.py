@@ -21,7 +21,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from bootcomp_models.files.checkpoint import write_card
+from bootcomp_models.files.checkpoint import Card, write_card
 from bootcomp_models.files.hub import BUILT_IN_FOLDER
 from bootcomp_models.keys import bytes_key
 from bootcomp_models.text.categories import PANTS, SHOES, UPPER
@@ -72,7 +72,7 @@ def build(root: Path, photos: int) -> None:
     project, rng = Project.open(root), np.random.default_rng(0)
     store, weights = project.store, Weights(project)
     shutil.copytree(BUILT_IN_FOLDER / "backbone/unet", root / "given/decomp")
-    write_card(root / "given/decomp", project.settings.decomposition.sampling, [UPPER, PANTS, SHOES])
+    write_card(root / "given/decomp", Card(project.settings.decomposition.sampling, [UPPER, PANTS, SHOES], "pad"))
 
     keys = list(scan(project).keys.values())
     prints = pl.DataFrame({"key": keys, "content": keys, "signature": [rng.bytes(72) for _ in keys]})
