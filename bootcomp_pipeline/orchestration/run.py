@@ -1,5 +1,6 @@
 """`bootcomp run`: brings assets up to date, with no daemon. Each that has work to do is a recorded Dagster run."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -57,18 +58,18 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
         HumanPhotos(weights).observe(scan(project, listings))
         del listings
         statuses = Statuses(project)
-        for asset in statuses.steps(request.assets, request.taus):
-            status, started = statuses(type(asset), asset.tau), time.monotonic()
+        for kind, tau in [(type(each), each.tau) for each in statuses.steps(request.assets, request.taus)]:
+            asset, status, started = kind(weights, tau), statuses(kind, tau), time.monotonic()
             if (status.state == CURRENT and not status.retry) or request.spares(asset, status):
                 remark = "" if status.state == CURRENT else f"  stale ({status.why}); `bootcomp run` retrains it"
                 say(outcome.add(asset, [0, status.rows, len(status.rejections)]) + remark)
             else:
+                del statuses
+                gc.collect()  # its views hold whole tables, and each other
                 metadata = dagster()(asset)
                 say(f"{outcome.add(asset, [metadata[name] for name in COUNTS])}  {time.monotonic() - started:6.1f} s")
                 statuses = Statuses(project)
-            for warning in filter(
-                None, (getattr(statuses.of(type(asset), asset.tau), each)() for each in asset.checks)
-            ):
+            for warning in filter(None, (getattr(statuses.of(kind, tau), each)() for each in kind.checks)):
                 say(f"Warning: {warning}")
         if not statuses.are_shown:
             dagster()
