@@ -15,7 +15,7 @@ def next_steps(report: dict[str, Any]) -> Iterator[str]:
             "Train for longer, by raising composition.training.steps."
         )
     if skipped := kept["segments_not_decomposed"]:
-        yield f"Add product photos of these categories, which were skipped for want of any: {', '.join(skipped)}."
+        yield f"Add product photos of these categories, which had none and were skipped: {', '.join(skipped)}."
     if 2 * kept["kept"] < kept["photos"]:
         yield (
             "Most photos were dropped. Look at them below: if their product views are right, choose a higher tau with "
