@@ -107,7 +107,13 @@ class Training(Checked):
     """The number of optimiser steps."""
     batch_size: int
     """The number of samples in one optimiser step, summed over all devices."""
+    method: Literal["full", "lora"] = "full"
+    """full trains every weight, as in the paper. lora trains a small adapter, so SDXL trains on a 24 GB card."""
     learning_rate: float = 1e-5
+    """The learning rate of the full method."""
+    lora_learning_rate: float = 1e-4
+    lora_rank: int = 32
+    """The rank of each layer's adapter. A higher one can learn more, and takes more memory."""
     optimizer: Literal["adam", "muon"] = "adam"
     """Either adam, as in the paper, or muon, which trains tiny models in fewer steps."""
     warmup_steps: int = 0
@@ -136,16 +142,20 @@ class Training(Checked):
         counts = ("steps", "batch_size", "micro_batch_size", "checkpoint_every", "preview_every")
         self._require("at least 1", 1, math.inf, *counts)
         self._require("at least 0", 0, math.inf, "warmup_steps")
-        self._require("above 0", 1e-12, 1e12, "learning_rate", "noise_shift", "max_gradient_norm")
+        self._require("above 0", 1e-12, 1e12, "learning_rate", "lora_learning_rate", "noise_shift", "max_gradient_norm")
         self._require("from 0 to 1", 0, 1, "decay_share", "condition_dropout")
+        self._require("from 1 to 1024", 1, 1024, "lora_rank")
+        if self.method == "lora" and self.sharding not in ("auto", "none"):
+            raise ValueError("an adapter is too small to gain from sharding, so set sharding to auto for lora")
 
     def outcome(self) -> dict[str, object]:
         """The settings that affect the trained weights by more than rounding."""
         logistics = ("micro_batch_size", "gradient_checkpointing", "sharding", "checkpoint_every", "preview_every")
-        return {name: value for name, value in vars(self).items() if name not in logistics}
+        unused = ("learning_rate",) if self.method == "lora" else ("method", "lora_learning_rate", "lora_rank")
+        return {name: value for name, value in vars(self).items() if name not in (*logistics, *unused)}
 
     def learning_rate_at(self, step: int) -> float:
         """For the step that follows `step` finished ones."""
         rising = (step + 1) / (self.warmup_steps + 1)
         falling = (self.steps - step) / max(1.0, self.decay_share * self.steps)
-        return self.learning_rate * min(1.0, rising, falling)
+        return (self.lora_learning_rate if self.method == "lora" else self.learning_rate) * min(1.0, rising, falling)

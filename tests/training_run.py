@@ -2,14 +2,17 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
 from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.lora import with_lora
 from bootcomp_models.files.hub import Model
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
 from bootcomp_models.text.prompts import GARMENT
@@ -25,6 +28,7 @@ SETTINGS = {
     "batch_size": 5,
     "micro_batch_size": 5,
     "learning_rate": 1e-3,
+    "lora_learning_rate": 1e-2,
     "decay_share": 0.5,
     "condition_dropout": 0.3,
     "mixed_precision": "no",
@@ -45,11 +49,13 @@ def examples_for(part):
     ]
 
 
-def objective_for(part, base):
+def objective_for(part, base, method="full"):
     backbone = Backbone.load(Model(str(base), "base"), dtype=torch.float32)  # on the device that training will pick
+    generator = backbone.network()
+    network = with_lora(generator, rank=4) if method == "lora" else backbone.network()
     if part == "decomp":
-        return DecomposerObjective(backbone, backbone.network(), DecomposerSampling(**SIZE))
-    return EncoderObjective(backbone, backbone.network(), backbone.network(), ComposerSampling(**SIZE))
+        return DecomposerObjective(backbone, network, DecomposerSampling(**SIZE))
+    return EncoderObjective(backbone, network, generator, ComposerSampling(**SIZE))
 
 
 def first_batch(objective, folder, **changes):
@@ -71,9 +77,39 @@ def first_batch(objective, folder, **changes):
 
 
 def run(objective, folder, **changes):
-    training = Training(**SETTINGS | changes)
+    training = Training(**SETTINGS | {"method": "lora" if objective.has_lora else "full"} | changes)
     folders = Folders(*(folder / name for name in ("checkpoint", "progress", "encodings", "tensorboard")))
     train(start_accelerator(training.mixed_precision), objective, examples_for(objective.part), load, training, folders)
+
+
+def gradients(objective, batch):
+    objective.zero_grad()
+    (objective(batch) - batch.target).square().mean().backward()
+    return {name: weight.grad for name, weight in objective.named_parameters() if weight.requires_grad}
+
+
+def on_two_ranks(folder, *script):
+    pytest.importorskip("dagster")  # which a GPU image may lack
+    from bootcomp_pipeline.orchestration.launching import launch_command
+
+    command, variables = launch_command(2, folder)
+    return subprocess.run(
+        [*command, *script], cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=240
+    )
+
+
+def break_at_step(objective, step, failure):
+    """Counts from the last choice of checkpointing, which follows the memory trials that a GPU runs."""
+    calls, choose = [], objective.checkpoint_gradients
+    objective.checkpoint_gradients = lambda *choice: calls.clear() or choose(*choice)
+    objective.register_forward_hook(
+        lambda _, __, out: calls.append(1) or (failure(out) if len(calls) == step else None)
+    )
+    return objective
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
 
 
 if __name__ == "__main__":
@@ -82,4 +118,8 @@ if __name__ == "__main__":
     shut_down = torch.distributed.destroy_process_group
     torch.distributed.destroy_process_group = lambda: (shut_down(), print("the process group is shut down"))
     for part in ("decomp", "comp"):
-        run(objective_for(part, base), Path(folder, part), **json.loads(changes))
+        run(
+            objective_for(part, base, json.loads(changes).get("method", "full")),
+            Path(folder, part),
+            **json.loads(changes),
+        )

@@ -11,9 +11,9 @@ from benchmarks.speed import contests, counting
 from benchmarks.speed.contests import Result, Sampled
 from benchmarks.speed.models import NARROW, SDXL, TINY, Models
 from bootcomp_models.runtime.loading import fastest_precision, pick_device, pick_dtype, tune_process
-from bootcomp_models.settings import RELEASED_DECOMPOSER, Training
+from bootcomp_models.settings import RELEASED_DECOMPOSER, Sampling, Training
 
-WORKS = ("decompose", "compose", "train", "count")
+WORKS = ("decompose", "compose", "train", "train-encoder", "train-decomposer", "count")
 DECOMPOSER, COMPOSER = replace(RELEASED_DECOMPOSER, zero_snr=False), counting.PAPER_COMPOSER
 
 
@@ -21,12 +21,17 @@ def agreement(device: torch.device) -> dict[str, float]:
     """How far apart the two sides are on a tiny model in float32, where rounding cannot hide a mistake."""
     models, size = Models(TINY, device, torch.float32), {"height": 64, "width": 48, "steps": 3}
     sampled, settings = Sampled(models, 3), Training(steps=3, batch_size=5, condition_dropout=0)
+
+    def trained(sampling: Sampling) -> float:
+        variants = settings, replace(settings, method="lora")
+        return max(each.difference for each in contests.training(models, replace(sampling, **size), *variants))
+
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         return {
             "decompose": sampled.decomposing(replace(DECOMPOSER, **size), 4).difference,
             "compose": max(each.difference for each in sampled.composing(replace(COMPOSER, **size), 2)),
-            "train the decomposer": contests.training(models, replace(DECOMPOSER, **size), settings).difference,
-            "train the encoder": contests.training(models, replace(COMPOSER, **size), settings).difference,
+            "train the decomposer": trained(DECOMPOSER),
+            "train the encoder": trained(COMPOSER),
         }
 
 
@@ -47,19 +52,24 @@ def results(works: list[str], device: torch.device) -> Iterator[tuple[str, Resul
         if "decompose" in works:
             yield "Decompose", sampled.decomposing(DECOMPOSER), counter.decomposing() + 0.83 + 1.88
         del sampled
-    for name, size, batch, micro, garments in ("decomposer", DECOMPOSER, 16, 8, 0), ("encoder", COMPOSER, 10, 2, 3):
-        if "train" in works:
-            settings = Training(
+    for name, size, batch, micro, garments in ("encoder", COMPOSER, 10, 2, 3), ("decomposer", DECOMPOSER, 16, 8, 0):
+        if "train" in works or f"train-{name}" in works:
+            full = Training(
                 steps=5 if is_gpu else 3,
                 batch_size=batch if is_gpu else batch // 2,
                 micro_batch_size=micro,
                 condition_dropout=0,
             )
+            lora = replace(full, method="lora")
+            variants = {
+                "": full,
+                ", LoRA": lora,
+                ", LoRA with checkpointing": replace(lora, gradient_checkpointing=True),
+            }
             halved = replace(size, height=size.height // 2, width=size.width // 2)
-            result = contests.training(
-                *((models, size) if is_gpu else (replace(models, shape=NARROW), halved)), settings
-            )
-            yield f"Train the {name}", result, counter.training(garments) if is_gpu else None
+            scale = (models, size) if is_gpu else (replace(models, shape=NARROW), halved)
+            for label, result in zip(variants, contests.training(*scale, *variants.values()), strict=True):
+                yield f"Train the {name}{label}", result, counter.training(garments) if is_gpu and not label else None
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,10 +18,12 @@ from benchmarks.speed.models import Models
 from bootcomp_models import Composer, Decomposer, Outfit
 from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.backbones.unet.network import UNet
+from bootcomp_models.diffusion.lora import with_lora
 from bootcomp_models.keys import seed_of
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.batching import full_batch
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling, Training
+from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.examples import Example
 from bootcomp_models.training.loop import prepare_data
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective
@@ -125,12 +127,14 @@ class Sampled:
         return results[0], results[1]
 
 
-def training(models: Models, size: Sampling, settings: Training) -> Result:
+def training(models: Models, size: Sampling, *variants: Training) -> Iterator[Result]:
     """The decomposer's, or with a composer's `size` the encoder's, on outfits of 1 to 5 garments.
 
+    Each of the variants is compared with one run of the baseline, which has the first one's batches.
     The first step compares the results, and the second is the first to run beside Adam's state. The others are timed.
     The product's latents are in its cache, as they are for all but the first of the paper's 65 to 100 epochs.
     """
+    settings = variants[0]
     is_encoder, backbone, batch = isinstance(size, ComposerSampling), models.backbone(), settings.batch_size
     counts = [1 + n % 5 if is_encoder else 1 for n in range(batch)]
     examples = [
@@ -150,22 +154,28 @@ def training(models: Models, size: Sampling, settings: Training) -> Result:
             step(number)
         return first, (_now() - started) / (settings.steps - 2) / batch
 
-    _clear()
-    AcceleratorState._reset_state(reset_partial_state=True)
-    accelerator = start_accelerator("no" if models.dtype == torch.float32 else "bf16")
     half = None if models.dtype == torch.float32 else torch.bfloat16
-    networks = [UNet(models.unet(dtype), 8) for dtype in (torch.float32, half or torch.float32)[: 1 + is_encoder]]
-    objective = (EncoderObjective if is_encoder else DecomposerObjective)(backbone, *networks, size)
-    with TemporaryDirectory() as cache:
-        stepper = Stepper(
-            accelerator, objective, prepare_data(accelerator, objective, examples, load, settings, Path(cache))
+
+    def ours(variant: Training) -> tuple[dict[str, float], float, float | None, Steps]:
+        _clear()
+        AcceleratorState._reset_state(reset_partial_state=True)
+        accelerator, is_lora = start_accelerator("bf16" if half else "no"), variant.method == "lora"
+        frozen = UNet(models.unet(half or torch.float32), 8) if is_encoder or is_lora else None
+        learner = with_lora(frozen, variant.lora_rank) if is_lora else UNet(models.unet(torch.float32), 8)
+        objective = (
+            EncoderObjective(backbone, learner, frozen, size)
+            if is_encoder
+            else DecomposerObjective(backbone, learner, size)
         )
-        objective.expect(LONG_JOB * batch, "auto")
-        ours, product = timed(lambda number, stepper=stepper: stepper(number + 1, stepper.steps[number]))
-    steps, peak = stepper.steps, _peak()
-    stepper = objective = networks = None
-    accelerator.free_memory()
-    _clear()
+        with TemporaryDirectory() as cache:
+            steps = prepare_data(accelerator, objective, examples, load, variant, Path(cache))
+            stepper = Stepper(accelerator, objective, steps)
+            objective.expect(LONG_JOB * batch, "auto")
+            if torch.cuda.is_initialized():
+                torch.cuda.reset_peak_memory_stats()  # the memory trial fills the card on purpose
+            first, seconds = timed(lambda number: stepper(number + 1, stepper.steps[number]))
+        accelerator.free_memory()
+        return first, seconds, _peak(), steps
 
     def micro_batch(samples: range) -> tuple[Any, ...]:
         """With the product's own noise, in the order in which the samples come."""
@@ -186,11 +196,17 @@ def training(models: Models, size: Sampling, settings: Training) -> Result:
         samples, micro = range(number * batch, (number + 1) * batch), settings.micro_batch_size
         return plain.step([micro_batch(samples[start : start + micro]) for start in range(0, batch, micro)])
 
-    plain = PlainTraining(
-        Baseline(backbone, models.unet(torch.float32), models.unet(half or torch.float32) if is_encoder else None), half
-    )
-    theirs, baseline = timed(plain_step)
-    return Result(baseline, product, max(abs(ours[name] / theirs[name] - 1) for name in theirs), peak)
+    theirs = None
+    for variant in variants:
+        first, product, peak, steps = ours(variant)
+        if theirs is None:
+            _clear()
+            generator = models.unet(half or torch.float32) if is_encoder else None
+            plain = PlainTraining(Baseline(backbone, models.unet(torch.float32), generator), half)
+            theirs, baseline = timed(plain_step)
+            plain = generator = None
+        compared = ["loss"] if variant.method == "lora" else theirs  # an adapter has other gradients
+        yield Result(baseline, product, max(abs(first[name] / theirs[name] - 1) for name in compared), peak)
 
 
 def matrix_ceiling(device: torch.device, dtype: torch.dtype) -> float:

@@ -80,8 +80,8 @@ class Composer:
         extras = Extras(**{each.name: settings.pop(each.name) for each in fields(Extras) if each.name in settings})
         sampling = replace(composer_sampling(checkpoint), **settings)
         backbone = Backbone.load(base, vae, device, dtype, offload)
-        encoder = backbone.network(checkpoint, ENCODER, may_offload=True)
-        return cls(backbone, encoder, backbone.network(), sampling, extras, learnt_fit(checkpoint, ENCODER))
+        encoder = backbone.encoder(checkpoint, generator := backbone.network())
+        return cls(backbone, encoder, generator, sampling, extras, learnt_fit(checkpoint, ENCODER))
 
     def expect(self, pictures: int, compile: Choice = "auto") -> None:
         """Say how many pictures are to come, so that a long job can be compiled."""

@@ -20,21 +20,23 @@ _OPTIONAL_PARTS = ("tokenizer_2", "text_encoder_2")  # a base may have only one 
 
 
 class Format(NamedTuple):
-    """One of the ways in which diffusers and transformers save weights."""
+    """One of the ways in which diffusers, transformers and peft save weights."""
 
     is_safetensors: bool
     variant: str | None
+    is_adapter: bool = False
 
     @property
     def patterns(self) -> list[str]:
         own, suffix = ("model", "safetensors") if self.is_safetensors else ("pytorch_model", "bin")
         variant = f".{self.variant}" if self.variant else ""
-        stems = (own, "diffusion_pytorch_model")
+        stems = ("adapter_model",) if self.is_adapter else (own, "diffusion_pytorch_model")
         return [f"{stem}{variant}{shard}.{suffix}" for stem in stems for shard in ("", "-*")]
 
 
+ADAPTER = Format(True, None, is_adapter=True)
 # A folder's first is used, and only that is downloaded.
-_FORMATS = (Format(True, None), Format(True, "fp16"), Format(False, None), Format(False, "fp16"))
+_FORMATS = (Format(True, None), Format(True, "fp16"), Format(False, None), Format(False, "fp16"), ADAPTER)
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,9 @@ def load_weights(
     name holds one of `unused`.
     """
     folder = model.locate([part]) / part
-    is_safetensors, variant = format_in(folder) or (True, None)
+    is_safetensors, variant, is_adapter = format_in(folder) or (True, None, False)
+    if is_adapter:  # transformers would fetch whichever base model it names
+        raise model.error("it holds only an adapter; merge that into its base model first")
     with model.loading(), _without_loading_bars(), nullcontext() if is_safetensors else weights_only():
         module, report = kind.from_pretrained(
             folder, dtype=dtype, use_safetensors=is_safetensors, variant=variant, output_loading_info=True

@@ -8,15 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate import Accelerator
-from diffusers.utils import SAFETENSORS_WEIGHTS_NAME
-from safetensors.torch import load_file, save_file
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from bootcomp_models.diffusion.acceleration import Choice
 from bootcomp_models.errors import BootCompError, Stopped
-from bootcomp_models.files.checkpoint import Card, write_card
-from bootcomp_models.files.checksums import write_checksums
+from bootcomp_models.files.checkpoint import Card
 from bootcomp_models.files.sheets import contact_sheet
 from bootcomp_models.images import Fit
 from bootcomp_models.runtime.batching import overlapped
@@ -27,8 +24,8 @@ from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_models.training.examples import Encodings, Example, PictureLoader
 from bootcomp_models.training.objectives import Objective
-from bootcomp_models.training.resuming import Progress, save_weights
-from bootcomp_models.training.shards import joined, rank_files, written_together
+from bootcomp_models.training.resuming import Progress
+from bootcomp_models.training.saving import save_network
 from bootcomp_models.training.stepping import Stepper
 
 
@@ -93,29 +90,7 @@ def train(
                     board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
         stepper.optimizer.state.clear()  # joining the shards needs its memory
         categories = {*known_categories, *(kind for each in examples for kind, _ in each.references)}
-        _save(accelerator, objective, Card(objective.sampling, sorted(categories), fit), folders.checkpoint)
-
-
-def _save(accelerator: Accelerator, objective: Objective, card: Card, checkpoint: Path) -> None:
-    model = objective.network.model
-    with written_together(accelerator, checkpoint / objective.part) as folder:
-        save_weights(accelerator, model, path := folder / SAFETENSORS_WEIGHTS_NAME)
-        accelerator.wait_for_everyone()
-        if accelerator.is_main_process:
-            _join_files(path)
-            model.register_to_config(_name_or_path="")  # a folder of this machine
-            model.save_config(folder)
-            write_card(folder, card)
-            write_checksums(folder)
-
-
-def _join_files(path: Path) -> None:
-    if len(paths := rank_files(path)) > 1:
-        files = [*map(load_file, paths)]
-        weights = {name: joined([file.pop(name) for file in files]) for name in [*files[0]]}
-        for each in paths:
-            each.unlink()
-        save_file(weights, path, {"format": "pt"})
+        save_network(accelerator, objective, Card(objective.sampling, sorted(categories), fit), folders.checkpoint)
 
 
 def prepare_data(

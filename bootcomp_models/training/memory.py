@@ -39,7 +39,7 @@ def choose_sharding(weight_bytes: int, frozen_bytes: int, card_bytes: int, ranks
 
 def sharding_for(accelerator: Accelerator, objective: Objective, training: Training) -> str:
     device, sharding = accelerator.device, training.sharding
-    if sharding == "auto" and device.type == "cuda":
+    if sharding == "auto" and device.type == "cuda" and training.method == "full":
         weights, card = trainable(objective), torch.cuda.get_device_properties(device).total_memory
         frozen = torch.cuda.memory_allocated(device) - sum(each.nbytes for each in weights if each.is_cuda)
         return choose_sharding(sum(each.nbytes for each in weights), frozen, card, accelerator.num_processes)
@@ -111,6 +111,7 @@ def fit_activations(
     if is_gpu or training.gradient_checkpointing == "auto":
         place = next((place for place, choice in enumerate(choices) if fits(*choice)), len(choices))
     if (place := int(accelerator.gather(torch.tensor([place], device=device)).max())) == len(choices):
-        raise BootCompError('Training ran out of memory on a single sample. Set sharding = "host" to free the GPU.')
+        cure = 'Set method = "lora", or sharding = "host"' if training.method == "full" else "Use smaller pictures"
+        raise BootCompError(f"Training ran out of memory on a single sample. {cure}.")
     objective.checkpoint_gradients(choices[place][0])
     return choices[place][1]

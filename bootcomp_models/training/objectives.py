@@ -12,6 +12,7 @@ from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.backbones.network import Network
 from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.diffusion.decomposer import Decomposer
+from bootcomp_models.diffusion.lora import lora_weights
 from bootcomp_models.diffusion.outfit import Outfit
 from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_models.pixels import to_tensor
@@ -29,7 +30,10 @@ class Objective(nn.Module, ABC):
 
     def __init__(self, backbone: Backbone, network: Network, sampling: Sampling) -> None:
         super().__init__()
-        self.backbone, self.network, self.sampling = backbone, network.requires_grad_(True), sampling
+        self.backbone, self.network, self.sampling = backbone, network, sampling
+        self.has_lora = bool(lora_weights(network))
+        if not self.has_lora:
+            network.requires_grad_(True)
         self.networks = [network]  # all that a sample passes through
 
     @abstractmethod
@@ -38,6 +42,11 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:
         """What the model now draws for these examples."""
+
+    @property
+    def adapts_the_base(self) -> bool:
+        """Whether it trains an adapter on the base's own weights, so that the adapter is all there is to save."""
+        return self.has_lora
 
     def checkpoint_gradients(self, enabled: bool = True) -> None:
         for network in self.networks:
@@ -75,6 +84,10 @@ class EncoderObjective(Objective):
         encoder.freeze_tail()
         self.networks.append(generator)
         self.composer = Composer(backbone, encoder, generator.requires_grad_(False), sampling)
+
+    @property
+    def adapts_the_base(self) -> bool:
+        return self.has_lora and next(self.network.parameters()) is next(self.composer.generator.parameters())
 
     def forward(self, batch: Batch) -> Tensor:
         generator = self.composer.generator

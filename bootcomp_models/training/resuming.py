@@ -14,6 +14,7 @@ from torch import nn
 from torch.distributed.tensor import DTensor
 from torch.utils._pytree import tree_map_only
 
+from bootcomp_models.diffusion.lora import lora_weights
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import PARTIAL, remove, written_aside
 from bootcomp_models.files.checksums import damaged_files, write_checksums
@@ -25,9 +26,13 @@ _WEIGHTS, _OPTIMIZER, _SCALER = "model.safetensors", "optimizer.bin", "scaler.pt
 _log = logging.getLogger(__name__)
 
 
+def _learnt(model: nn.Module) -> dict[str, torch.Tensor]:
+    return lora_weights(model) or model.state_dict()
+
+
 def save_weights(accelerator: Accelerator, model: nn.Module, path: Path) -> bool:
     """Returns whether this rank has anything of its own to save."""
-    weights = model.state_dict()
+    weights = _learnt(model)
     if saves := accelerator.is_main_process or any(isinstance(each, DTensor) for each in weights.values()):
         with written_aside(rank_file(path, accelerator.process_index)) as aside:
             save_file({name: local(each).contiguous() for name, each in weights.items()}, aside, {"format": "pt"})
@@ -66,7 +71,7 @@ class Progress:
         """The files are mapped, and copied a tensor at a time."""
         with ExitStack() as stack:
             files = [stack.enter_context(safe_open(path, "pt")) for path in rank_files(folder / _WEIGHTS)]
-            for name, weight in self._model.state_dict().items():
+            for name, weight in _learnt(self._model).items():
                 fill(weight, [file.get_tensor(name) for file in files])
         saved = [torch.load(path, "cpu", weights_only=True, mmap=True) for path in rank_files(folder / _OPTIMIZER)]
         weights = self._optimizer.param_groups[0]["params"]

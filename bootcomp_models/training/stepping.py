@@ -37,7 +37,7 @@ class Stepper:
             self.steps = replace(steps, training=replace(training, micro_batch_size=micro))
         self._weights = memory.trainable(objective)
         optimizer = Muon if training.optimizer == "muon" else partial(torch.optim.Adam, fused=True)
-        self.optimizer: Any = optimizer(self._weights, training.learning_rate)
+        self.optimizer: Any = optimizer(self._weights, training.learning_rate_at(0))
         if not self.is_sharded:
             self._model, self.optimizer = accelerator.prepare(objective, self.optimizer)
 

@@ -7,8 +7,12 @@ import torch
 from accelerate import Accelerator
 
 from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.backbones.network import Network
+from bootcomp_models.diffusion.lora import with_lora
 from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER, learnt_categories
+from bootcomp_models.files.hub import Model
 from bootcomp_models.keys import key_of
+from bootcomp_models.settings import Training
 from bootcomp_models.text.prompts import product_prompt
 from bootcomp_models.training.examples import Example
 from bootcomp_models.training.loop import Folders, train
@@ -21,15 +25,22 @@ from bootcomp_pipeline.project.weights import Weights
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def _objective(part: str, weights: Weights, accelerator: Accelerator) -> Objective:
+def _objective(part: str, weights: Weights, training: Training, accelerator: Accelerator) -> Objective:
+    backbone = Backbone.load(weights.base if part == DECOMPOSER else weights.generator, weights.vae, accelerator.device)
+    frozen, is_lora = _HALF.get(accelerator.mixed_precision, torch.float32), training.method == "lora"
+
+    def learner(model: Model, folder: str = "") -> Network:
+        if is_lora:
+            return with_lora(backbone.network(model, folder, frozen), training.lora_rank, training.seed)
+        return backbone.network(model, folder, torch.float32, on_host=True)
+
     if part == DECOMPOSER:
-        backbone = Backbone.load(weights.base, weights.vae, accelerator.device)
-        network = backbone.network(dtype=torch.float32, on_host=True)
-        return DecomposerObjective(backbone, network, weights.project.settings.decomposition.sampling)
-    backbone = Backbone.load(weights.generator, weights.vae, accelerator.device)
-    start = weights.named("models.encoder")
-    encoder = backbone.network(start or weights.base, ENCODER if start else "", torch.float32, on_host=True)
-    generator = backbone.network(dtype=_HALF.get(accelerator.mixed_precision, torch.float32))
+        return DecomposerObjective(backbone, learner(weights.base), weights.project.settings.decomposition.sampling)
+    generator, start = backbone.network(dtype=frozen), weights.named("models.encoder")
+    if is_lora and weights.encoder_start() == weights.denoiser(weights.generator):
+        encoder = with_lora(generator, training.lora_rank, training.seed)
+    else:
+        encoder = learner(start, ENCODER) if start else learner(weights.base)
     return EncoderObjective(backbone, encoder, generator, weights.composer_sampling())
 
 
@@ -38,7 +49,7 @@ def run(task: Task) -> None:
     training = (project.settings.decomposition if part == DECOMPOSER else project.settings.composition).training
     training = replace(training, seed=task.arguments["seed"])
     accelerator, weights = start_accelerator(training.mixed_precision), Weights(project)
-    objective = _objective(part, weights, accelerator)
+    objective = _objective(part, weights, training, accelerator)
     template = project.settings.decomposition.sampling.product_prompt
     examples = [
         Example(

@@ -19,7 +19,8 @@ from tqdm import tqdm
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import written_aside
 from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER, composer_sampling
-from bootcomp_models.files.hub import Model
+from bootcomp_models.files.checksums import write_checksums
+from bootcomp_models.files.hub import ADAPTER, Model, format_in
 from bootcomp_models.images import load_image, png_bytes
 from bootcomp_models.text.prompts import well_formed
 from bootcomp_pipeline.assets.captions import Captions
@@ -35,6 +36,7 @@ from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import Arm
 from bootcomp_pipeline.project.weights import Weights, public_name
+from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store import tables
 
 Format = Literal["parquet", "webdataset"]
@@ -191,4 +193,19 @@ def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bo
     }
     with _new_folder(out, "model_card.md", **facts) as folder:
         for module in modules:
-            shutil.copytree(module, folder / module.name)
+            if format_in(module) == ADAPTER:
+                _merge(encoder.weights, module, folder / module.name)
+            else:
+                shutil.copytree(module, folder / module.name)
+
+
+def _merge(weights: Weights, adapter: Path, folder: Path) -> None:
+    """The authors' layout has whole models."""
+    with importing():
+        from bootcomp_models.diffusion.backbones.backbone import Backbone
+        from bootcomp_models.training.saving import save_merged
+
+    backbone = Backbone.load(weights.generator if adapter.name == ENCODER else weights.base, weights.vae, "cpu")
+    shutil.copytree(adapter, folder, ignore=shutil.ignore_patterns("adapter_*"))
+    save_merged(backbone.network(Model(str(adapter.parent), "the project"), adapter.name).model, folder)
+    write_checksums(folder)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER
+from bootcomp_models.files.hub import ADAPTER, format_in
 from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, tau_scorer
 from bootcomp_pipeline.assets.parsed_segments import GARMENTS_PER_PHOTO
@@ -27,6 +28,7 @@ _STORED_BYTES_PER_PIXEL = 1.05  # a segment and its product view, as PNG
 _LATENT_BYTES_PER_PIXEL = 0.25
 _PROMPT_BYTES = 320_000
 _COPIES_WHILE_TRAINING = 10  # of the weights: three checkpoints with Adam's state, and the model
+_COPIES_WITH_LORA = 1.5  # an adapter's checkpoints are a twentieth of those, and the model may be saved merged
 
 
 def _size(count: float) -> str:
@@ -72,7 +74,8 @@ class _Checks:
     def _weight_bytes(self) -> int:
         """Of the network that the encoder starts from, in float32. That of the base may not be needed."""
         start, base = self._weights.named("models.encoder"), self._weights.base
-        model, part = (start, ENCODER) if start else (base, self._weights.denoiser_folder(base))
+        is_whole = start and format_in(start.locate([ENCODER]) / ENCODER) != ADAPTER
+        model, part = (start, ENCODER) if start and is_whole else (base, self._weights.denoiser_folder(base))
         return sum(path.stat().st_size * (1 + (".fp16" in path.name)) for path in model.files([part]))
 
     def disk(self) -> str:
@@ -85,7 +88,9 @@ class _Checks:
         if statuses(TrainedEncoder).state != CURRENT:  # as if the filter kept every photo
             prompt = _PROMPT_BYTES if self._weight_bytes > 1e9 else 0
             needed += photos * ((1 + GARMENTS_PER_PHOTO) * large * _LATENT_BYTES_PER_PIXEL + prompt)
-            needed += (_COPIES_WHILE_TRAINING + 1) * self._weight_bytes
+            methods = {each.training.method for each in (settings.decomposition, settings.composition)}
+            is_full = "full" in ({settings.composition.training.method} if settings.models.decomposer else methods)
+            needed += (_COPIES_WHILE_TRAINING + 1 if is_full else _COPIES_WITH_LORA) * self._weight_bytes
         free = shutil.disk_usage(self._project.data if self._project.data.exists() else self._project.root).free
         verdict = f"{_size(free)} is free, and the run needs up to about {_size(needed)}"
         if needed > free:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 _KEY = "[0-9a-f]{32}"
 _PARTIAL = rf"\.partial-{_KEY}(/.*)?"
-_MODEL = r"config\.json|diffusion_pytorch_model\.safetensors|bootcomp\.json|SHA256SUMS"
+_MODEL = r"(adapter_)?config\.json|(diffusion_pytorch|adapter)_model\.safetensors|bootcomp\.json|SHA256SUMS"
 _STEP = r"model(\.\d+)?\.safetensors|optimizer(\.\d+)?\.bin|scaler\.pt|SHA256SUMS"
 _TASK = (
     r"(task|accelerate)\.json|inputs\.arrow|context|messages|\w+\.rendezvous|"

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,9 @@ from bootcomp_models.diffusion.acceleration import Choice
 from bootcomp_models.diffusion.backbones import SCHEDULER_CONFIG, family_of
 from bootcomp_models.diffusion.backbones.network import Network
 from bootcomp_models.diffusion.backbones.text import TextEncoder
+from bootcomp_models.diffusion.lora import Adapter
+from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.checkpoint import ENCODER
 from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.perception.skeletons import Keypoints
 from bootcomp_models.runtime.loading import Device, Dtype, load_weights, pick_device, pick_dtype, with_cpu_offload
@@ -121,12 +125,31 @@ class Backbone(ABC):
     ) -> Network:
         """The network in that part of a checkpoint. With no part, the denoiser of a base: by default, of this one.
 
-        `may_offload` applies `offload` to it. `on_host` leaves it for a training to move, whole or in shards.
+        An adapter is merged into the weights that it was trained on. `may_offload` applies `offload` to the network.
+        `on_host` leaves it for a training to move, whole or in shards.
         """
         model, offload = checkpoint or self.base, may_offload and self.offload
-        device = _HOST if offload or on_host else self.device
-        network = self.load_network(model, part or family_of(model).DENOISER, device, dtype or self.dtype)
+        placing = _HOST if offload or on_host else self.device, dtype or self.dtype
+        if part and (adapter := Adapter.find(model, part)):
+            network = self._merged(adapter, *placing)
+        else:
+            network = self.load_network(model, part or family_of(model).DENOISER, *placing)
         return with_cpu_offload(network, self.device) if offload else network
+
+    def _merged(self, adapter: Adapter, device: torch.device, dtype: torch.dtype) -> Network:
+        for base in filter(None, (self.base, adapter.base)):
+            with suppress(BootCompError) if adapter.base and base is self.base else nullcontext():
+                network = self.load_network(base, family_of(base).DENOISER, _HOST, dtype)
+                if adapter.fits(network.model):
+                    adapter.merge_into(network.to(device).model)
+                    return network
+        raise adapter.wrong_base(self.base)
+
+    def encoder(self, checkpoint: Model, generator: Network) -> Network:
+        """An adapter that was trained on the generator's own weights shares them."""
+        if (adapter := Adapter.find(checkpoint, ENCODER)) and adapter.fits(generator.model):
+            return adapter.beside(generator)
+        return self.network(checkpoint, ENCODER, may_offload=True)
 
     def encode(self, pixels: Tensor) -> Tensor:
         """Scaled latents. They are the posterior's mean, so that a picture has one latent, which can be cached."""

@@ -16,6 +16,7 @@ from benchmarks.speed.counting import Counter
 from bootcomp_models import BootCompError, Composer, Outfit
 from bootcomp_models.diffusion.acceleration import compile_blocks, earns_compilation
 from bootcomp_models.runtime.batching import Shrinking, overlapped
+from bootcomp_models.runtime.loading import pick_device
 from tests.pictures import product
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -61,7 +62,7 @@ def test_operations_at_sdxl_size_are_within_two_per_cent_of_the_reference_counts
 
 def test_the_baseline_computes_what_the_product_does():
     try:
-        assert max(agreement(torch.device("cpu")).values()) < 1e-3
+        assert max(agreement(pick_device()).values()) < 1e-3
     finally:
         AcceleratorState._reset_state(reset_partial_state=True)
 

@@ -2,13 +2,11 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 from dataclasses import replace
 from threading import current_thread
 
 import pytest
 import torch
-from accelerate.state import AcceleratorState
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
@@ -28,31 +26,25 @@ from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_models.training.stepping import Stepper
 from tests import training_run
 from tests.pictures import put
-from tests.training_run import SETTINGS, examples_for, first_batch, load, objective_for, run
+from tests.training_run import (
+    SETTINGS,
+    break_at_step,
+    examples_for,
+    first_batch,
+    gradients,
+    interrupt,
+    load,
+    objective_for,
+    on_two_ranks,
+    run,
+)
 
 both_parts = pytest.mark.parametrize("part", ["decomp", "comp"])
 both_families = pytest.mark.parametrize("family", ["sdxl", "sd15"])
 
 
-@pytest.fixture(autouse=True)
-def fresh_accelerate(monkeypatch):
-    """On a GPU, two runs agree only in full float32 and with deterministic kernels."""
-    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    torch.use_deterministic_algorithms(torch.cuda.is_available())
-    yield
-    torch.use_deterministic_algorithms(False)
-    AcceleratorState._reset_state(reset_partial_state=True)
-
-
 def weights_in(folder, part):
     return load_file(folder / "checkpoint" / part / "diffusion_pytorch_model.safetensors")
-
-
-def gradients(objective, batch):
-    objective.zero_grad()
-    (objective(batch) - batch.target).square().mean().backward()
-    return {name: weight.grad for name, weight in objective.named_parameters() if weight.requires_grad}
 
 
 def assert_same_training(got, want, start):
@@ -115,16 +107,6 @@ def test_a_dropped_sample_sees_exactly_what_the_guidance_branch_sees(tiny, tmp_p
         torch.testing.assert_close(objective(batch), garments_only(batch.noisy, batch.timesteps))
 
 
-def on_two_ranks(folder, *script):
-    pytest.importorskip("dagster")  # which a GPU image may lack
-    from bootcomp_pipeline.orchestration.launching import launch_command
-
-    command, variables = launch_command(2, folder)
-    return subprocess.run(
-        [*command, *script], cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=240
-    )
-
-
 @pytest.mark.parametrize("sharding", ["none", "devices"])
 def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, sharding):
     base, size = tiny("sdxl"), {"batch_size": 5 if sharding == "none" else 6}
@@ -167,20 +149,6 @@ def test_a_rank_that_crashes_in_native_code_says_where(tmp_path):
     assert done.returncode == 1
     assert 'crash.py", line 2' in done.stderr
     assert done.stderr.endswith("A rank was ended by a signal: Aborted.\n")
-
-
-def break_at_step(objective, step, failure):
-    """Counts from the last choice of checkpointing, which follows the memory trials that a GPU runs."""
-    calls, choose = [], objective.checkpoint_gradients
-    objective.checkpoint_gradients = lambda *choice: calls.clear() or choose(*choice)
-    objective.register_forward_hook(
-        lambda _, __, out: calls.append(1) or (failure(out) if len(calls) == step else None)
-    )
-    return objective
-
-
-def interrupt(_):
-    raise KeyboardInterrupt
 
 
 @both_parts

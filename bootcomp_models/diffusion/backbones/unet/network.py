@@ -120,11 +120,11 @@ class UNet(Network):
         stage = self.unet.up_blocks[index]
         transformer = stage.attentions[-1]
         block = transformer.transformer_blocks[-1]
-        tail = [block, transformer.proj_out, stage.upsamplers, self.unet.up_blocks[index + 1 :]]
+        tail = [part for part in block.children() if part is not block.norm1]
+        tail += [transformer.proj_out, stage.upsamplers, self.unet.up_blocks[index + 1 :]]
         for module in (*tail, self.unet.conv_norm_out, self.unet.conv_out):
             if module is not None:
                 module.requires_grad_(False)
-        block.norm1.requires_grad_(True)
 
     def checkpoint_gradients(self, enabled: bool = True) -> None:
         if enabled:
