@@ -108,10 +108,11 @@ class Training(Checked):
     batch_size: int
     """The number of samples in one optimiser step, summed over all devices."""
     method: Literal["full", "lora"] = "full"
-    """full trains every weight, as in the paper. lora trains a small adapter, so SDXL trains on a 24 GB card."""
+    """full trains every weight, as in the paper. lora trains a small adapter, in far less memory."""
     learning_rate: float = 1e-5
     """The learning rate of the full method."""
     lora_learning_rate: float = 1e-4
+    """The learning rate of the lora method."""
     lora_rank: int = 32
     """The rank of each layer's adapter. A higher one can learn more, and takes more memory."""
     optimizer: Literal["adam", "muon"] = "adam"

@@ -80,8 +80,8 @@ def main() -> None:
         command.error(f"there is no work '{unknown.pop()}'")
     tune_process()  # for both sides
     if "count" in works:
-        print(*(f"{name:<56}{value:7.1f} TFLOP" for name, value in counting.operations().items()), sep="\n")
-        print(*(f"{name:<56}{value:7.1f} GB" for name, value in counting.memory().items()), sep="\n")
+        print(*(f"{name:<62}{value:7.1f} TFLOP" for name, value in counting.operations().items()), sep="\n")
+        print(*(f"{name:<62}{value:7.1f} GB" for name, value in counting.memory().items()), sep="\n")
     if not {*works} - {"count"}:
         return
     print(

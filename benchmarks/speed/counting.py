@@ -22,7 +22,8 @@ from bootcomp_models.diffusion.backbones.text import Text, TextEncoder
 from bootcomp_models.diffusion.backbones.unet.network import UNet
 from bootcomp_models.diffusion.composer import Composer
 from bootcomp_models.diffusion.decomposer import Decomposer
-from bootcomp_models.settings import RELEASED_DECOMPOSER, ComposerSampling
+from bootcomp_models.diffusion.lora import lora_weights, with_lora
+from bootcomp_models.settings import RELEASED_DECOMPOSER, ComposerSampling, Training
 from bootcomp_models.training.batches import Batch
 from bootcomp_models.training.objectives import DecomposerObjective, EncoderObjective, Objective
 
@@ -173,8 +174,10 @@ def memory() -> dict[str, float]:
     """GB. Activations are counted in 16 bits, on the CPU's flash attention; weights and Adam's state are added."""
     real, unet, figures = Counter.models.backbone(), Counter.models.unet(), {}
     half, text, vae = (sum(weight.nbytes for weight in each.parameters()) for each in (unet, real.text, real.vae))
+    adapted = with_lora(UNet(Counter.models.unet(), 8), Training.lora_rank).half()
+    adapter = sum(weight.nbytes for weight in lora_weights(adapted).values())
     with FakeTensorMode(allow_non_fake_inputs=True):
-        for module in (unet, real.vae):
+        for module in (unet, adapted, real.vae):
             module.load_state_dict(
                 {name: torch.empty(each.shape, dtype=each.dtype) for name, each in module.state_dict().items()},
                 assign=True,
@@ -190,6 +193,7 @@ def memory() -> dict[str, float]:
                 del guided
                 real.vae.decode(counter.latents(min(2, rows), LARGE))
             figures[f"Generate {rows} at a time, of 3 garments"] = 2 * half + text + vae + drawing.peak
+            figures[f"  with LoRA, {rows} at a time"] = half + adapter + text + vae + drawing.peak
         for name, garments, rows in ("the decomposer, 8 samples", 0, 8), ("the encoder, 2 samples of 5 garments", 5, 2):
             frozen = text + vae + half * bool(garments)
             for checkpoints in (False, True):
@@ -202,4 +206,12 @@ def memory() -> dict[str, float]:
             figures["  with the shards on the host" + " " * garments] = (
                 frozen + step.peak + half / 5
             )  # what FSDP gathers
+            generator = [counter.network()] * bool(garments)
+            objective = type(objective)(counter.backbone, adapted, *generator, objective.sampling)
+            for checkpoints in (False, True):
+                objective.checkpoint_gradients(checkpoints)
+                with _Peak() as step:
+                    counter.backward(objective, garments, rows)
+                label = f"Train {name}, LoRA{', checkpointing' * checkpoints}"
+                figures[label] = text + vae + half + 9 * adapter + step.peak
     return {name: count / 1e9 for name, count in figures.items()}

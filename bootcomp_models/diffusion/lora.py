@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import safe_open
@@ -37,7 +38,7 @@ def with_lora[Module: nn.Module](network: Module, rank: int, seed: int = 0) -> M
         if name.endswith(("lora_A", "lora_B")):
             layer.float()
         elif hasattr(layer, "lora_A"):
-            layer.cast_input_dtype_enabled = False  # type: ignore[assignment]  # autocast would only cast it back
+            layer.cast_input_dtype_enabled = False  # autocast would only cast it back
     return twin
 
 
@@ -76,9 +77,9 @@ def merged_weights(model: nn.Module) -> dict[str, Tensor]:
     return frozen
 
 
-def save_adapter(model: nn.Module, folder: Path, base: Model) -> None:
+def save_adapter(model: Any, folder: Path, base: Model) -> None:
     """It records the base's name, unless that is a folder of this machine."""
-    lora, config = lora_weights(model), model.peft_config["default"]  # type: ignore[index]
+    lora, config = lora_weights(model), model.peft_config["default"]
     facts = {
         "base": "" if Path(base.name).expanduser().exists() else base.name,
         "base_sample": _sample(_frozen_weights(model), lora).tolist(),
