@@ -9,6 +9,10 @@ class UnreadableImage(BootCompError):
     """One picture cannot be used. A pipeline stage records this as a rejection and goes on."""
 
 
+class CannotFit(BootCompError):
+    """Even the smallest piece of the work needs more memory than the device has."""
+
+
 class Stopped(BootCompError):
     """Nothing went wrong: the job was asked to stop."""
 

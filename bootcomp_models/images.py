@@ -92,6 +92,10 @@ def fit_image(image: Image.Image, height: int, width: int, fit: Fit = "pad") -> 
     return _fit(image, (width, height), fit, Image.Resampling.BICUBIC, WHITE)
 
 
+def reduced(image: Image.Image, size: tuple[int, int] | None) -> Image.Image:
+    return image.resize(size, Image.Resampling.LANCZOS) if size else image
+
+
 def fit_labels(labels: Image.Image, height: int, width: int, fit: Fit = "pad") -> NDArray[np.uint8]:
     return np.asarray(_fit(labels, (width, height), fit, Image.Resampling.NEAREST, 0))
 

@@ -1,7 +1,7 @@
 """How the two modules are sampled and trained. Does not import torch."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from bootcomp_models.text.prompts import GARMENT, OUTFIT, PRODUCT
@@ -14,6 +14,11 @@ SAMPLERS = {name.removesuffix("Discrete"): name for name in _SCHEDULERS.split()}
 """Those of diffusers' schedulers that suit Stable Diffusion, by their short names."""
 
 _LEARNT_PROMPTS = ("product_prompt", "garment_prompt")
+_PAPER_STEPS = {"decomp": 140_000, "comp": 115_000}
+_AUTO_EPOCHS, _LEAST_AUTO_STEPS, _AUTO_VALIDATION_SHARE = 50, 400, 0.05
+
+Size = tuple[int, int]
+"""Width and height."""
 
 
 class Checked:
@@ -57,16 +62,24 @@ class Sampling(Checked):
     def learnt(self) -> dict[str, Any]:
         """What training builds into the weights, besides their size."""
         prompts = {name: text for name, text in self.wording().items() if name in _LEARNT_PROMPTS}
-        return {"zero_snr": self.zero_snr, **prompts}
+        tokens = {name: value for name, value in self.outcome().items() if name == "reference_tokens"}
+        return {"zero_snr": self.zero_snr, **prompts, **tokens}
 
     def trained_as(self, own: Self) -> Self:
-        """With the schedule and the prompt of a checkpoint, since other values would silently spoil its pictures."""
-        learnt = {name: getattr(own, name) for name in ("zero_snr", *_LEARNT_PROMPTS) if hasattr(own, name)}
-        return replace(self, **learnt)
+        """With what a checkpoint was trained with, since other values would silently spoil its pictures."""
+        names = ("zero_snr", "reference_tokens", *_LEARNT_PROMPTS)
+        return replace(self, **{name: getattr(own, name) for name in names if hasattr(own, name)})
+
+    def reference_size(self, category: str) -> Size | None:
+        """That of a reference picture, if it is smaller than the working size."""
+        scale = getattr(self, "reference_tokens", {}).get(category, 1) ** 0.5
+        width, height = (8 * max(1, round(side * scale / 8)) for side in (self.width, self.height))
+        return None if (width, height) == (self.width, self.height) else (width, height)
 
     def outcome(self) -> dict[str, object]:
         """The settings that affect a picture."""
-        return {name: value for name, value in vars(self).items() if not isinstance(value, str)} | self.wording()
+        figures = {name: value for name, value in vars(self).items() if not isinstance(value, str) and value != {}}
+        return figures | self.wording()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,10 +104,15 @@ class ComposerSampling(Sampling):
     """The encoder's prompt for each garment. A loaded checkpoint uses the one it was trained with."""
     outfit_prompt: str = OUTFIT
     """The prompt for the evaluation set, and for any outfit that has no prompt of its own."""
+    reference_tokens: dict[str, float] = field(default_factory=dict, hash=False)
+    """A category's budget, as a share of a full picture's tokens. A loaded checkpoint uses its own budgets."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("from 0 to 100", 0, 100, "text_scale", "garment_scale")
+        for category, share in self.reference_tokens.items():
+            if not 0 < share <= 1:
+                raise ValueError(f"reference_tokens must be above 0 and at most 1, not {share} for '{category}'")
 
 
 RELEASED_DECOMPOSER = DecomposerSampling(height=512, width=384, steps=20, scale=2.0, zero_snr=True)
@@ -103,8 +121,8 @@ RELEASED_COMPOSER = ComposerSampling(height=768, width=576, steps=30, text_scale
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Checked):
-    steps: int
-    """The number of optimiser steps."""
+    steps: int | Literal["auto"]
+    """The number of optimiser steps. auto plans 50 epochs, stops if validation stalls, and keeps the best step."""
     batch_size: int
     """The number of samples in one optimiser step, summed over all devices."""
     method: Literal["full", "lora"] = "full"
@@ -117,6 +135,8 @@ class Training(Checked):
     """The rank of each layer's adapter. A higher one can learn more, and takes more memory."""
     optimizer: Literal["adam", "muon"] = "adam"
     """Either adam, as in the paper, or muon, which trains tiny models in fewer steps."""
+    validation_share: float | Literal["auto"] = "auto"
+    """The share of the examples that is held out for a validation loss. auto is 0.05 if steps is auto, and else 0."""
     warmup_steps: int = 0
     decay_share: float = 0.0
     """The fraction of the steps, at the end of training, over which the learning rate falls to zero."""
@@ -140,8 +160,9 @@ class Training(Checked):
     """Log sample pictures to TensorBoard at this interval, in steps."""
 
     def __post_init__(self) -> None:
-        counts = ("steps", "batch_size", "micro_batch_size", "checkpoint_every", "preview_every")
-        self._require("at least 1", 1, math.inf, *counts)
+        counts = ("batch_size", "micro_batch_size", "checkpoint_every", "preview_every")
+        self._require("at least 1", 1, math.inf, *counts, *["steps"] * (self.steps != "auto"))
+        self._require("from 0 to 0.5", 0, 0.5, *["validation_share"] * (self.validation_share != "auto"))
         self._require("at least 0", 0, math.inf, "warmup_steps")
         self._require("above 0", 1e-12, 1e12, "learning_rate", "lora_learning_rate", "noise_shift", "max_gradient_norm")
         self._require("from 0 to 1", 0, 1, "decay_share", "condition_dropout")
@@ -153,10 +174,33 @@ class Training(Checked):
         """The settings that affect the trained weights by more than rounding."""
         logistics = ("micro_batch_size", "gradient_checkpointing", "sharding", "checkpoint_every", "preview_every")
         unused = ("learning_rate",) if self.method == "lora" else ("method", "lora_learning_rate", "lora_rank")
-        return {name: value for name, value in vars(self).items() if name not in (*logistics, *unused)}
+        own = {name: value for name, value in vars(self).items() if name not in (*logistics, *unused)}
+        del own["validation_share"]  # it matters only through the examples that it holds out
+        return own
+
+    @property
+    def held_out_share(self) -> float:
+        if self.validation_share == "auto":
+            return _AUTO_VALIDATION_SHARE * (self.steps == "auto")
+        return self.validation_share
+
+    def planned(self, part: str, examples: int) -> Self:
+        """With a number of steps in place of "auto"."""
+        steps = max(_LEAST_AUTO_STEPS, math.ceil(_AUTO_EPOCHS * examples / self.batch_size))
+        return replace(self, steps=min(steps, _PAPER_STEPS[part])) if self.steps == "auto" else self
+
+    @property
+    def step_count(self) -> int:
+        assert self.steps != "auto", "it has not been planned"
+        return self.steps
+
+    @property
+    def shared_steps(self) -> int:
+        """Those before the learning rate starts to fall. A training with more steps takes the very same ones."""
+        return math.floor(self.step_count - max(1.0, self.decay_share * self.step_count)) + 1
 
     def learning_rate_at(self, step: int) -> float:
         """For the step that follows `step` finished ones."""
         rising = (step + 1) / (self.warmup_steps + 1)
-        falling = (self.steps - step) / max(1.0, self.decay_share * self.steps)
+        falling = (self.step_count - step) / max(1.0, self.decay_share * self.step_count)
         return (self.lora_learning_rate if self.method == "lora" else self.learning_rate) * min(1.0, rising, falling)

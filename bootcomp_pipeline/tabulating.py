@@ -13,3 +13,7 @@ def with_interval(figure: dict[str, Any]) -> str:
     if figure["value"] is None:
         return "too few pictures"
     return f"{figure['value']:.3f}" + (" [{:.3f}, {:.3f}]".format(*figure["interval"]) if figure["interval"] else "")
+
+
+def in_bytes(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e8 else f"{max(count / 1e6, count > 0):.0f} MB"

@@ -38,10 +38,10 @@ def workers_in_process():
         launched.append((task.job, len(task.inputs)))
         started = time.monotonic()
         try:
-            perform(task)
+            facts = perform(task)
         finally:
             AcceleratorState._reset_state(reset_partial_state=True)
-        return {"seconds": time.monotonic() - started}
+        return {**facts, "seconds": time.monotonic() - started}
 
     with patch.object(launching, "launch", launch):
         yield launched

@@ -76,10 +76,14 @@ def first_batch(objective, folder, **changes):
     return steps[0][0].to(backbone.device)
 
 
-def run(objective, folder, **changes):
+def run(objective, folder, held_out=(), earlier=None, **changes):
     training = Training(**SETTINGS | {"method": "lora" if objective.has_lora else "full"} | changes)
-    folders = Folders(*(folder / name for name in ("checkpoint", "progress", "encodings", "tensorboard")))
-    train(start_accelerator(training.mixed_precision), objective, examples_for(objective.part), load, training, folders)
+    folders = Folders(
+        *(folder / name for name in ("checkpoint", "progress", "encodings", "tensorboard", "state")),
+        earlier and earlier / "state",
+    )
+    accelerator, examples = start_accelerator(training.mixed_precision), examples_for(objective.part)
+    return train(accelerator, objective, examples, load, training, folders, held_out=held_out)
 
 
 def gradients(objective, batch):

@@ -14,6 +14,7 @@ from bootcomp_models.runtime.loading import fastest_precision, pick_device, pick
 from bootcomp_models.settings import RELEASED_DECOMPOSER, Sampling, Training
 
 WORKS = ("decompose", "compose", "train", "train-encoder", "train-decomposer", "count")
+BUDGETS = dict.fromkeys(("shoes", "bag", "hat"), 0.25)
 DECOMPOSER, COMPOSER = replace(RELEASED_DECOMPOSER, zero_snr=False), counting.PAPER_COMPOSER
 
 
@@ -23,8 +24,8 @@ def agreement(device: torch.device) -> dict[str, float]:
     sampled, settings = Sampled(models, 3), Training(steps=3, batch_size=5, condition_dropout=0)
 
     def trained(sampling: Sampling) -> float:
-        variants = settings, replace(settings, method="lora")
-        return max(each.difference for each in contests.training(models, replace(sampling, **size), *variants))
+        variants = ((replace(sampling, **size), replace(settings, method=method)) for method in ("full", "lora"))
+        return max(each.difference for each in contests.training(models, *variants))
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         return {
@@ -60,15 +61,16 @@ def results(works: list[str], device: torch.device) -> Iterator[tuple[str, Resul
                 micro_batch_size=micro,
                 condition_dropout=0,
             )
-            lora = replace(full, method="lora")
+            lora, halved = replace(full, method="lora"), replace(size, height=size.height // 2, width=size.width // 2)
+            trained, sampling = (models, size) if is_gpu else (replace(models, shape=NARROW), halved)
             variants = {
-                "": full,
-                ", LoRA": lora,
-                ", LoRA with checkpointing": replace(lora, gradient_checkpointing=True),
+                ", LoRA with checkpointing": (sampling, replace(lora, gradient_checkpointing=True)),
+                ", LoRA": (sampling, lora),
             }
-            halved = replace(size, height=size.height // 2, width=size.width // 2)
-            scale = (models, size) if is_gpu else (replace(models, shape=NARROW), halved)
-            for label, result in zip(variants, contests.training(*scale, *variants.values()), strict=True):
+            if garments:
+                variants[", LoRA with smaller references"] = replace(sampling, reference_tokens=BUDGETS), lora
+            variants[""] = sampling, full
+            for label, result in zip(variants, contests.training(trained, *variants.values()), strict=True):
                 yield f"Train the {name}{label}", result, counter.training(garments) if is_gpu and not label else None
 
 

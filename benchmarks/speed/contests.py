@@ -23,6 +23,7 @@ from bootcomp_models.keys import seed_of
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.batching import full_batch
 from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Sampling, Training
+from bootcomp_models.text.prompts import garment_prompt
 from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.examples import Example
 from bootcomp_models.training.loop import prepare_data
@@ -31,6 +32,7 @@ from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_models.training.stepping import Stepper
 
 CATEGORIES = ("upper garment", "pants", "shoes")
+WORN = (*CATEGORIES, "bag", "hat")
 LONG_JOB = 100_000
 
 
@@ -127,18 +129,18 @@ class Sampled:
         return results[0], results[1]
 
 
-def training(models: Models, size: Sampling, *variants: Training) -> Iterator[Result]:
-    """The decomposer's, or with a composer's `size` the encoder's, on outfits of 1 to 5 garments.
+def training(models: Models, *variants: tuple[Sampling, Training]) -> Iterator[Result]:
+    """The decomposer's, or with a composer's sampling the encoder's, on outfits of 1 to 5 garments.
 
     Each of the variants is compared with one run of the baseline, which has the first one's batches.
     The first step compares the results, and the second is the first to run beside Adam's state. The others are timed.
     The product's latents are in its cache, as they are for all but the first of the paper's 65 to 100 epochs.
     """
-    settings = variants[0]
+    size, settings = variants[0]
     is_encoder, backbone, batch = isinstance(size, ComposerSampling), models.backbone(), settings.batch_size
     counts = [1 + n % 5 if is_encoder else 1 for n in range(batch)]
     examples = [
-        Example(str(n), f"A model {n}", tuple(("shoes", f"{n}/{k}") for k in range(count)))
+        Example(str(n), f"A model {n}", tuple((kind, f"{n}/{kind}") for kind in WORN[:count]))
         for n, count in enumerate(counts)
     ]
     pictures = {
@@ -156,10 +158,11 @@ def training(models: Models, size: Sampling, *variants: Training) -> Iterator[Re
 
     half = None if models.dtype == torch.float32 else torch.bfloat16
 
-    def ours(variant: Training) -> tuple[dict[str, float], float, float | None, Steps]:
+    def ours(size: Sampling, variant: Training) -> tuple[dict[str, float], float, float | None, Steps]:
         _clear()
         AcceleratorState._reset_state(reset_partial_state=True)
         accelerator, is_lora = start_accelerator("bf16" if half else "no"), variant.method == "lora"
+        size = replace(size, garment_prompt=garment_prompt("shoes")) if is_encoder else size  # as in the baseline
         frozen = UNet(models.unet(half or torch.float32), 8) if is_encoder or is_lora else None
         learner = with_lora(frozen, variant.lora_rank) if is_lora else UNet(models.unet(torch.float32), 8)
         objective = (
@@ -197,8 +200,8 @@ def training(models: Models, size: Sampling, *variants: Training) -> Iterator[Re
         return plain.step([micro_batch(samples[start : start + micro]) for start in range(0, batch, micro)])
 
     theirs = None
-    for variant in variants:
-        first, product, peak, steps = ours(variant)
+    for sampling, variant in variants:
+        first, product, peak, steps = ours(sampling, variant)
         if theirs is None:
             _clear()
             generator = models.unet(half or torch.float32) if is_encoder else None

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from torch import Tensor
 
 from bootcomp_models.diffusion.acceleration import Choice, Predict
 from bootcomp_models.diffusion.attention import Extension
@@ -18,6 +17,7 @@ from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.backbones.network import Network, References
 from bootcomp_models.diffusion.extras import Extras
 from bootcomp_models.diffusion.outfit import Outfit
+from bootcomp_models.diffusion.rows import Rows
 from bootcomp_models.diffusion.sampling import Branch, Inpainting, decode_images, guide, sample
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling, learnt_fit
@@ -101,7 +101,7 @@ class Composer:
 
     def _draw(self, outfits: Sequence[Outfit], fit: Fit, sampling: ComposerSampling) -> list[Image.Image]:
         categories, size = [name for each in outfits for name in each.categories], (sampling.width, sampling.height)
-        pixels = to_tensor([picture for outfit in outfits for picture in outfit.pictures(sampling, fit)])
+        pictures = [picture for outfit in outfits for picture in outfit.pictures(sampling, fit)]
         faces = [load_image(outfit.face) for outfit in outfits if outfit.face is not None]
         with self._lock:
             canvases = [
@@ -112,7 +112,7 @@ class Composer:
             maps = self._pose_maps(outfits, canvases, size)
             inpainting = self._inpainting(canvases)
             guided = self.guided(
-                self.features(self.backbone.encode(pixels), categories, sampling),
+                self.features(self.backbone.encode_pictures(pictures), categories, sampling),
                 [len(outfit.garments) for outfit in outfits],
                 [outfit.worded(sampling.outfit_prompt) for outfit in outfits],
                 [outfit.negative_prompt for outfit in outfits],
@@ -151,14 +151,14 @@ class Composer:
         return Inpainting(latents, repainted, torch.cat([repainted, latents], dim=1) if is_inpainter else None)
 
     def features(
-        self, garment_latents: Tensor, categories: Sequence[str], sampling: ComposerSampling | None = None
-    ) -> list[Tensor]:
+        self, garment_latents: Rows, categories: Sequence[str], sampling: ComposerSampling | None = None
+    ) -> Sequence[Rows]:
         prompts = [garment_prompt(category, (sampling or self.sampling).garment_prompt) for category in categories]
-        return self.encoder.features(garment_latents, self.backbone.text.cached(prompts))
+        return self.encoder.read(garment_latents, self.backbone.text.cached(prompts))
 
     def guided(
         self,
-        features: Sequence[Tensor],
+        features: Sequence[Rows],
         counts: Sequence[int],
         prompts: Sequence[str],
         negative_prompts: Sequence[str] = (),

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from PIL import Image
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.images import Fit, Picture, fit_image, load_image
+from bootcomp_models.images import Fit, Picture, fit_image, load_image, reduced
 from bootcomp_models.settings import Sampling
 from bootcomp_models.text.prompts import check_prompt_length, outfit_prompt
 
@@ -44,7 +44,10 @@ class Outfit:
         return [category for category, _ in self.garments]
 
     def pictures(self, size: Sampling, fit: Fit) -> list[Image.Image]:
-        return [fit_image(load_image(picture), size.height, size.width, fit) for _, picture in self.garments]
+        return [
+            reduced(fit_image(load_image(picture), size.height, size.width, fit), size.reference_size(category))
+            for category, picture in self.garments
+        ]
 
     def worded(self, template: str) -> str:
         return outfit_prompt(self.categories, template) if self.prompt is None else self.prompt

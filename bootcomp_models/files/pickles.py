@@ -16,6 +16,7 @@ import torch
 KNOWN_FILES = {
     "df73285e35b22355a2df87cdb6b70b343713b667eddbda73e1977e0c860835c0": "the AlexNet heads of LPIPS 0.1",
     "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868": "the VGG heads of LPIPS 0.1",
+    "f5e65c96230b7f6ca995691647d482237e4cab8a50c5c4a5784f219ef0748218": "the channel weights of DISTS",
     "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2": "the Inception of the standard FID",
 }
 _FORCED = "TORCH_FORCE_WEIGHTS_ONLY_LOAD"

@@ -42,7 +42,7 @@ class Lpips:
             }
             network.net.load_state_dict(layers, assign=True)
             heads = load_pickle(Path(lpips.__file__).parent / "weights" / "v0.1" / f"{net}.pth")
-        self.least_side = 31 if is_alexnet else 16
+        self.is_alexnet, self.least_side = is_alexnet, 31 if is_alexnet else 16
         self._trunk, self._scaling = network.net.to(self._device), type(network.scaling_layer)().to(self._device)
         self._heads = [heads[f"lin{layer}.model.1.weight"].sqrt().to(self._device) for layer in range(network.L)]
 

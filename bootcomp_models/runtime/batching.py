@@ -8,7 +8,7 @@ from itertools import islice
 
 import torch
 
-from bootcomp_models.errors import BootCompError, UnreadableImage
+from bootcomp_models.errors import CannotFit, UnreadableImage
 
 _PIXELS_AT_ONCE = {"cuda": 3_600_000, "cpu": 900_000}  # enough to fill the device
 
@@ -32,7 +32,7 @@ class Shrinking:
                 results += work(batch)
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
-                    raise BootCompError(
+                    raise CannotFit(
                         "Out of memory on a single picture. Turn on offload, lower the picture size, or free the GPU."
                     ) from None
                 self.limit = len(batch) // 2

@@ -3,9 +3,9 @@
 So the ranks, the micro-batch size and any interruption change nothing but rounding.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import batched
 
 import torch
@@ -13,8 +13,9 @@ from torch import Tensor
 
 from bootcomp_models.diffusion.backbones.backbone import Noising
 from bootcomp_models.diffusion.backbones.text import Text
+from bootcomp_models.diffusion.rows import Rows, as_rows
 from bootcomp_models.keys import seed_of
-from bootcomp_models.settings import Training
+from bootcomp_models.settings import Size, Training
 from bootcomp_models.text.prompts import garment_prompt
 from bootcomp_models.training.examples import Encodings, Example
 
@@ -26,12 +27,13 @@ class Batch:
     timesteps: Tensor
     text: Text  # already the negative text where the conditions are dropped
     dropped: Tensor
-    references: Tensor  # latents; row i owns the next counts[i]
+    references: Rows  # latents; row i owns the next counts[i]
     reference_text: Text
     counts: list[int]
 
     def to(self, device: torch.device) -> "Batch":
-        return replace(self, **{name: value.to(device) for name, value in vars(self).items() if name != "counts"})
+        whole = {name: value.to(device) for name, value in vars(self).items() if not isinstance(value, list)}
+        return replace(self, **{"references": [each.to(device) for each in self.references], **whole})
 
 
 @lru_cache(maxsize=4)
@@ -51,14 +53,24 @@ class Steps:
     rank: int
     ranks: int
     reference_prompt: str  # the template of what the encoder is told
+    reference_sizes: Mapping[str, Size] = field(default_factory=dict)  # of the categories that have smaller ones
 
     def example(self, sample: int) -> Example:
         epoch, place = divmod(sample, len(self.examples))
         return self.examples[_epoch_order(self.training.seed, epoch, len(self.examples))[place]]
 
+    @cached_property
+    def _latent_pixels(self) -> dict[str, int]:
+        """Of one reference of each category."""
+        one_each = {kind: picture for each in self.examples for kind, picture in each.references}
+        return {kind: self._latents(kind, picture).numel() for kind, picture in one_each.items()}
+
+    def _latents(self, category: str, picture: str) -> Tensor:
+        return self.encodings.latents(picture, self.reference_sizes.get(category))
+
     def largest(self, size: int) -> Batch:
         """The micro-batch that needs the most memory."""
-        fullest = max(self.examples, key=lambda each: len(each.references))
+        fullest = max(self.examples, key=lambda each: sum(self._latent_pixels[kind] for kind, _ in each.references))
         longest = max((each.prompt for each in self.examples), key=len)
         return replace(self, examples=[replace(fullest, prompt=longest)])._batch(range(size))
 
@@ -87,7 +99,7 @@ class Steps:
             timesteps=timesteps,
             text=Text.concatenate(texts),
             dropped=dropped,
-            references=torch.stack([self.encodings.latents(picture) for _, picture in references]),
+            references=as_rows([self._latents(*reference) for reference in references]),
             reference_text=Text.concatenate(
                 [self.encodings.text(garment_prompt(kind, self.reference_prompt)) for kind, _ in references]
             ),

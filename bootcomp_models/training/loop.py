@@ -1,8 +1,9 @@
 """The training loop of both modules."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,12 @@ from tqdm import tqdm
 from bootcomp_models.diffusion.acceleration import Choice
 from bootcomp_models.errors import BootCompError, Stopped
 from bootcomp_models.files.checkpoint import Card
+from bootcomp_models.files.history import History
 from bootcomp_models.files.sheets import contact_sheet
 from bootcomp_models.images import Fit
 from bootcomp_models.runtime.batching import overlapped
 from bootcomp_models.runtime.signals import on_sigterm
-from bootcomp_models.settings import Training
+from bootcomp_models.settings import Size, Training
 from bootcomp_models.text.prompts import GARMENT, garment_prompt
 from bootcomp_models.training.batches import Steps
 from bootcomp_models.training.encoding_files import PREVIEWS
@@ -28,6 +30,8 @@ from bootcomp_models.training.resuming import Progress
 from bootcomp_models.training.saving import save_network
 from bootcomp_models.training.stepping import Stepper
 
+_VALIDATIONS, _LEAST_INTERVAL = 20, 10
+
 
 @dataclass(frozen=True)
 class Folders:
@@ -35,6 +39,8 @@ class Folders:
     progress: Path  # what an interrupted training resumes from
     encodings: Path
     tensorboard: Path
+    state: Path | None = None  # gains the last state that a training with more steps would share
+    earlier_state: Path | None = None  # the `state` of a training that differed only in its steps
 
 
 def train(
@@ -46,51 +52,71 @@ def train(
     folders: Folders,
     compile: Choice = "auto",
     *,
+    held_out: Sequence[Example] = (),
     fit: Fit = "pad",
     known_categories: Iterable[str] = (),
-) -> None:
-    """Train to `training.steps`, from the newest checkpoint if there is one, and save the network.
+) -> int:
+    """Trains, from the newest checkpoint if there is one, and saves the network. Returns the steps that this call ran.
 
-    Its card records the `fit` that `load` uses, and any categories that the network knew before.
-    On SIGTERM to any rank, it finishes the step, saves its progress and raises `Stopped`.
+    The validation loss is measured on `held_out`. With `steps = "auto"`, training stops when that no longer improves,
+    and saves its best step. The card records the `fit` that `load` uses, and any categories that the network knew
+    before. On SIGTERM to any rank, it finishes the step, saves its progress and raises `Stopped`.
     """
-    steps = prepare_data(accelerator, objective, examples, load, training, folders.encodings)
-    stepper = Stepper(accelerator, objective, steps)
-    progress = Progress(accelerator, folders.progress, objective, stepper.optimizer)
-    done, main = progress.resume(), accelerator.is_main_process
-    if not stepper.is_sharded:
-        objective.expect((training.steps - done) * training.batch_size / accelerator.num_processes, compile)
-    bar = tqdm(
-        overlapped(stepper.steps.__getitem__, range(done, training.steps), accelerator.device),
-        f"training {objective.part}",
-        training.steps,
-        initial=done,
-        unit="step",
-        disable=not main,
+    if not examples:
+        raise BootCompError("There are no examples to train on. Give at least one.")
+    is_auto, training = training.steps == "auto", training.planned(objective.part, len(examples))
+    steps = prepare_data(accelerator, objective, [*examples, *held_out], load, training, folders.encodings)
+    stepper = Stepper(accelerator, objective, replace(steps, examples=examples))
+    progress, earlier, state = (
+        folder and Progress(accelerator, folder, objective, stepper.optimizer)
+        for folder in (folders.progress, folders.earlier_state, folders.state)
     )
+    assert progress
+    history = progress.resume() or (earlier and earlier.resume()) or History()
+    done, main, last = len(history.losses), accelerator.is_main_process, training.step_count
+    if not stepper.is_sharded:
+        objective.expect((last - done) * training.batch_size / accelerator.num_processes, compile)
+    if held_out and not done:
+        history.validations.append((0, stepper.validation_loss(held_out)))
+    left = range(done, done if is_auto and history.has_stalled else last)
+    batches_ahead = overlapped(stepper.steps.__getitem__, left, accelerator.device)
     signals: list[bool] = []
     with (
         on_sigterm(lambda: signals.append(True)),
         closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board,
+        tqdm(batches_ahead, f"training {objective.part}", last, initial=done, unit="step", disable=not main) as bar,
     ):
         for step, batches in enumerate(bar, start=done + 1):
             metrics = stepper(step, batches)
+            history.losses.append(metrics["loss"])
+            if held_out and (step % max(_LEAST_INTERVAL, last // _VALIDATIONS) == 0 or step == last):
+                metrics["validation_loss"] = stepper.validation_loss(held_out)
+                history.validations.append((step, metrics["validation_loss"]))
             if board:
                 bar.set_postfix(loss=f"{metrics['loss']:.4f}", refresh=False)
                 for name, value in metrics.items():
                     board.add_scalar(name, value, step)
+            if state and not is_auto and step == training.shared_steps:
+                state.save(history)
+            is_last, best = step == last or (is_auto and history.has_stalled), history.best_steps[-2:] * is_auto
             must_stop = bool(accelerator.reduce(torch.tensor(len(signals), device=accelerator.device), "sum"))
-            if (step % training.checkpoint_every == 0 or must_stop) and step < training.steps:
-                progress.save(step)
+            if (step % training.checkpoint_every == 0 or step in best or must_stop) and not is_last:
+                progress.save(history, also_keep=best)
                 if must_stop:
                     raise Stopped(f"Training saved its progress at step {step}")
             # One rank alone cannot run a sharded network.
-            if board and not stepper.is_sharded and (step % training.preview_every == 0 or step == training.steps):
+            if board and not stepper.is_sharded and (step % training.preview_every == 0 or is_last):
                 with accelerator.autocast():
-                    board.add_image("samples", _preview(objective, examples, load), step, dataformats="HWC")
+                    board.add_image("samples", _preview(objective, held_out or examples, load), step, dataformats="HWC")
+            if is_last:
+                break
         stepper.optimizer.state.clear()  # joining the shards needs its memory
+        history.published_step = progress.go_back_to_best(history) if is_auto else last
+        history.examples, history.held_out = len(examples), len(held_out)
         categories = {*known_categories, *(kind for each in examples for kind, _ in each.references)}
-        save_network(accelerator, objective, Card(objective.sampling, sorted(categories), fit), folders.checkpoint)
+        card = Card(objective.sampling, sorted(categories), fit)
+        save_network(accelerator, objective, card, history, folders.checkpoint)
+    return len(history.losses) - done
 
 
 def prepare_data(
@@ -102,19 +128,20 @@ def prepare_data(
     cache: Path,
 ) -> Steps:
     rank, ranks, backbone = accelerator.process_index, accelerator.num_processes, objective.backbone
-    if not examples:
-        raise BootCompError("There are no examples to train on. Give at least one.")
     if training.batch_size < ranks:
         raise BootCompError(f"Raise batch_size from {training.batch_size} to {ranks} or more: one for each device.")
-    references = {reference for example in examples for reference in example.references}
-    pictures = sorted({example.target for example in examples} | {picture for _, picture in references})
-    template = getattr(objective.sampling, "garment_prompt", GARMENT)
+    references, sampling = {reference for example in examples for reference in example.references}, objective.sampling
+    smaller = {kind: size for kind, _ in references if (size := sampling.reference_size(kind))}
+    sizes = defaultdict[str, set[Size | None]](set, {example.target: {None} for example in examples})
+    for kind, picture in references:
+        sizes[picture].add(smaller.get(kind))
+    template = getattr(sampling, "garment_prompt", GARMENT)
     prompts = {example.prompt for example in examples} | {garment_prompt(kind, template) for kind, _ in references}
     encodings = Encodings(cache)
-    encodings.fill(backbone, pictures[rank::ranks], sorted(prompts)[rank::ranks], load)
+    encodings.fill(backbone, sorted(sizes)[rank::ranks], sorted(prompts)[rank::ranks], load, sizes)
     accelerator.wait_for_everyone()
     negative = backbone.text.negative().to(torch.device("cpu"))
-    return Steps(examples, encodings, backbone.noising(objective.sampling), negative, training, rank, ranks, template)
+    return Steps(examples, encodings, backbone.noising(sampling), negative, training, rank, ranks, template, smaller)
 
 
 def _preview(objective: Objective, examples: Sequence[Example], load: PictureLoader) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, fully_shard
 
-from bootcomp_models.errors import BootCompError
+from bootcomp_models.errors import BootCompError, CannotFit
 from bootcomp_models.settings import Training
 from bootcomp_models.training.objectives import Objective
 from bootcomp_models.training.ranks import backend_for
@@ -112,6 +112,6 @@ def fit_activations(
         place = next((place for place, choice in enumerate(choices) if fits(*choice)), len(choices))
     if (place := int(accelerator.gather(torch.tensor([place], device=device)).max())) == len(choices):
         cure = 'Set method = "lora", or sharding = "host"' if training.method == "full" else "Use smaller pictures"
-        raise BootCompError(f"Training ran out of memory on a single sample. {cure}.")
+        raise CannotFit(f"Training ran out of memory on a single sample. {cure}.")
     objective.checkpoint_gradients(choices[place][0])
     return choices[place][1]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
+import torch
 from PIL import Image
 from torch import Tensor, nn
 
@@ -64,7 +65,7 @@ class DecomposerObjective(Objective):
     sampling: DecomposerSampling
 
     def forward(self, batch: Batch) -> Tensor:
-        segments = batch.references * ~batch.dropped[:, None, None, None]
+        segments = torch.stack([*batch.references]) * ~batch.dropped[:, None, None, None]
         references = self.network.reference_stream(segments, batch.text)
         return self.network(batch.noisy, batch.timesteps, batch.text, references)
 
@@ -91,7 +92,7 @@ class EncoderObjective(Objective):
 
     def forward(self, batch: Batch) -> Tensor:
         generator = self.composer.generator
-        references = generator.attend_to(self.network.features(batch.references, batch.reference_text), batch.counts)
+        references = generator.attend_to(self.network.read(batch.references, batch.reference_text), batch.counts)
         return generator(batch.noisy, batch.timesteps, batch.text, references)
 
     def preview(self, examples: Sequence[Example], load: PictureLoader) -> list[Image.Image]:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from bootcomp_models.diffusion.lora import lora_weights
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import PARTIAL, remove, written_aside
 from bootcomp_models.files.checksums import damaged_files, write_checksums
+from bootcomp_models.files.history import History
 from bootcomp_models.training.shards import fill, local, rank_file, rank_files, written_together
 
 _KEPT = 2
@@ -51,10 +53,15 @@ class Progress:
     def _finished(self) -> list[Path]:
         return sorted(self._folder.glob("step-" + "[0-9]" * 9))
 
-    def save(self, step: int) -> None:
+    def _at(self, step: int) -> Path:
+        return self._folder / f"step-{step:09d}"
+
+    def save(self, history: History, also_keep: Collection[int] = ()) -> None:
         """Old checkpoints go only once the new one is whole."""
-        accelerator = self._accelerator
-        with written_together(accelerator, self._folder / f"step-{step:09d}") as folder:
+        accelerator, target = self._accelerator, self._at(len(history.losses))
+        if accelerator.is_main_process:
+            remove(target)  # a training that resumed from before this step may pass it again
+        with written_together(accelerator, target) as folder:
             if save_weights(accelerator, self._model, folder / _WEIGHTS):
                 state = tree_map_only(DTensor, local, self._optimizer.state_dict())
                 _save_pickle(state, rank_file(folder / _OPTIMIZER, accelerator.process_index))
@@ -62,17 +69,21 @@ class Progress:
             if accelerator.is_main_process:
                 if accelerator.scaler:
                     _save_pickle(accelerator.scaler.state_dict(), folder / _SCALER)
+                history.write(folder)
                 write_checksums(folder)
         if accelerator.is_main_process:
-            for old in self._finished()[:-_KEPT]:
+            for old in {*self._finished()[:-_KEPT]} - {*map(self._at, also_keep)}:
                 shutil.rmtree(old)
 
-    def _load(self, folder: Path) -> None:
+    def _load_weights(self, folder: Path) -> None:
         """The files are mapped, and copied a tensor at a time."""
         with ExitStack() as stack:
             files = [stack.enter_context(safe_open(path, "pt")) for path in rank_files(folder / _WEIGHTS)]
             for name, weight in _learnt(self._model).items():
                 fill(weight, [file.get_tensor(name) for file in files])
+
+    def _load(self, folder: Path) -> None:
+        self._load_weights(folder)
         saved = [torch.load(path, "cpu", weights_only=True, mmap=True) for path in rank_files(folder / _OPTIMIZER)]
         weights = self._optimizer.param_groups[0]["params"]
         state = {n: dict(moments) for n, moments in saved[0]["state"].items()}
@@ -84,8 +95,18 @@ class Progress:
         if self._accelerator.scaler and (folder / _SCALER).exists():
             self._accelerator.scaler.load_state_dict(torch.load(folder / _SCALER, weights_only=True))
 
-    def resume(self) -> int:
-        """Load the newest sound checkpoint, and return the number of steps that are done."""
+    def go_back_to_best(self, history: History) -> int:
+        """Loads the weights with the lowest validation loss that are still whole, and returns their step."""
+        for step in reversed(history.best_steps[-_KEPT:]):
+            if step == len(history.losses):
+                break
+            if _is_sound(self._at(step)):
+                self._load_weights(self._at(step))
+                return step
+        return len(history.losses)
+
+    def resume(self) -> History | None:
+        """Loads the newest sound checkpoint, if there is one."""
         finished = self._finished()
         sound = next((folder for folder in reversed(finished) if _is_sound(folder)), None)
         if finished and not sound:
@@ -97,9 +118,10 @@ class Progress:
             damaged = finished[finished.index(sound) + 1 :] if sound else []
             for folder in (*damaged, *self._folder.glob(PARTIAL)):
                 remove(folder)
-        if sound:
-            self._load(sound)
-        return int(sound.name.removeprefix("step-")) if sound else 0
+        if not sound:
+            return None
+        self._load(sound)
+        return History.read(sound) or History([None] * int(sound.name.removeprefix("step-")))
 
 
 def _is_sound(folder: Path) -> bool:

@@ -10,12 +10,15 @@ from safetensors.torch import load_file, save_file
 from bootcomp_models.diffusion.lora import merged_weights, save_adapter
 from bootcomp_models.files.checkpoint import Card, write_card
 from bootcomp_models.files.checksums import write_checksums
+from bootcomp_models.files.history import History
 from bootcomp_models.training.objectives import Objective
 from bootcomp_models.training.resuming import save_weights
 from bootcomp_models.training.shards import joined, rank_files, written_together
 
 
-def save_network(accelerator: Accelerator, objective: Objective, card: Card, checkpoint: Path) -> None:
+def save_network(
+    accelerator: Accelerator, objective: Objective, card: Card, history: History, checkpoint: Path
+) -> None:
     model = objective.network.model
     with written_together(accelerator, checkpoint / objective.part) as folder:
         if not objective.has_lora:
@@ -30,6 +33,7 @@ def save_network(accelerator: Accelerator, objective: Objective, card: Card, che
                 _join_files(folder / SAFETENSORS_WEIGHTS_NAME)
                 _save_config(model, folder)
             write_card(folder, card)
+            history.write(folder)
             write_checksums(folder)
 
 

@@ -14,9 +14,12 @@ from torch import Tensor
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.training import memory
 from bootcomp_models.training.batches import Batch, Steps
+from bootcomp_models.training.examples import Example
 from bootcomp_models.training.muon import Muon
 from bootcomp_models.training.objectives import Objective
 from bootcomp_models.training.shards import local
+
+_LEAST_VALIDATION_SAMPLES = 32
 
 
 class Stepper:
@@ -50,6 +53,17 @@ class Stepper:
         with self._accelerator.autocast():
             prediction = self._model(batch)
         return (prediction.float() - batch.target).square().flatten(1).mean(dim=1)
+
+    @torch.no_grad()
+    def validation_loss(self, examples: Sequence[Example]) -> float:
+        """With the same noise and timesteps every time. A few examples are each seen at several."""
+        whole = self.steps.training.batch_size  # sharded ranks must each run as many micro-batches
+        count = whole * math.ceil(max(len(examples), _LEAST_VALIDATION_SAMPLES) / whole)
+        fixed = replace(self.steps.training, seed=0, condition_dropout=0)
+        steps = replace(self.steps, examples=examples, training=fixed)
+        with torch.compiler.set_stance("force_eager"):  # too little work to compile again for
+            total = sum(self._errors(batch).sum() for step in range(count // whole) for batch in steps[step])
+        return self._accelerator.reduce(total, "sum").item() / count
 
     def _clip_gradients(self, most: float) -> Tensor:
         """Returns their norm."""

@@ -13,6 +13,7 @@ _NAMES = (
     "decomposition_model",
     "decomposed_garments",
     "dreamsim_scores",
+    "decomposition_report",
     "filtered_multi_garment_set",
     "captions",
     "eval_set",

@@ -37,6 +37,10 @@ class DecompositionModel(ModelAsset):
         return self.weights.named("models.decomposer")
 
     @property
+    def is_trained_here(self) -> bool:
+        return not self.given
+
+    @property
     def training(self) -> Training:
         return self.settings.decomposition.training
 
@@ -132,6 +136,7 @@ class DecompositionModel(ModelAsset):
     def forecast(self, status: Status, before: Before) -> Forecast:
         if self.given:
             return Forecast(0, status.rows)
+        self.expected_examples = (pairs := before(SinglePairCorpus)).computed + pairs.reused
         if status.rows and not self.of(ParsedSegments).status.costly:  # other photos' segments play no part
             return self.remade(status, self.after(before, SinglePairCorpus))
         return super().forecast(status, before)

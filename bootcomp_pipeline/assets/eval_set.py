@@ -15,6 +15,7 @@ from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
 from bootcomp_pipeline.lineage import Before, Forecast, Result, Run, SetAsset, Status
+from bootcomp_pipeline.lineage.models import ancestors
 from bootcomp_pipeline.store.schema import TEXTS, Column, one_of, set_table
 from bootcomp_pipeline.store.store import frame
 from bootcomp_pipeline.store.tables import HEADS, MODELS, PHOTOS, TEST, TRAIN, TRAINING_SETS
@@ -63,11 +64,13 @@ class EvalSet(SetAsset):
     def no_test_photo_is_trained_on(self) -> str | None:
         """Warns when a stale or pinned model was trained on a photo that new data has turned into a test photo."""
         store = self.store
-        in_use = store.read(MODELS).join(store.read(HEADS), left_on="key", right_on="value", how="semi")
+        models = store.read(MODELS)
+        in_use = models.join(store.read(HEADS), left_on="key", right_on="value", how="semi")["key"]
         tested = store.read(PHOTOS, ["key", "split"]).filter(pl.col("split") != TRAIN)
         seen = store.read(TRAINING_SETS, ["set", "photo"]).join(tested, left_on="photo", right_on="key", how="semi")
-        models = ", ".join(in_use.join(seen, left_on="training_set", right_on="set", how="semi")["key"])
-        return f"Until they are retrained, these models have seen test photos: {models}." if models else None
+        taught = {*models.join(seen, left_on="training_set", right_on="set", how="semi")["key"]}
+        named = ", ".join(key for key in in_use if taught and taught & {key, *ancestors(store, key)})
+        return f"Until they are retrained, these models have seen test photos: {named}." if named else None
 
     @cached_property
     def members(self) -> pl.DataFrame:

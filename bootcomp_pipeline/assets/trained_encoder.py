@@ -14,10 +14,14 @@ from bootcomp_models.settings import Training
 from bootcomp_pipeline.assets.captions import Captions
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
 from bootcomp_pipeline.assets.filtered_multi_garment_set.ablations import training_of
-from bootcomp_pipeline.lineage import Asset, ModelAsset, Result, Run
+from bootcomp_pipeline.assets.parsed_segments import GARMENTS_PER_PHOTO
+from bootcomp_pipeline.lineage import Asset, Before, Forecast, ModelAsset, Result, Run, Status
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.project.project import as_setting
+from bootcomp_pipeline.project.weights import LARGE_MODEL_BYTES
 from bootcomp_pipeline.sources.listing import Entry
+
+_LATENT_BYTES_PER_PIXEL, _PROMPT_BYTES = 0.25, 320_000
 
 
 class TrainedEncoder(ModelAsset):
@@ -49,6 +53,16 @@ class TrainedEncoder(ModelAsset):
 
     def examples_recipe(self) -> dict[str, str]:
         return {"training_set": self.examples["set"][0], "captions": key_of(self.examples["caption"].to_list())}
+
+    def forecast(self, status: Status, before: Before) -> Forecast:
+        self.expected_examples = (kept := before(FilteredMultiGarmentSet)).computed + kept.reused
+        return super().forecast(status, before)
+
+    def bytes_for(self, computed: int) -> float:
+        """With the cached latents and prompts."""
+        size, is_large = self.settings.composition.sampling, self.weights.denoiser_bytes() > LARGE_MODEL_BYTES
+        each = (1 + GARMENTS_PER_PHOTO) * size.height * size.width * _LATENT_BYTES_PER_PIXEL + _PROMPT_BYTES * is_large
+        return super().bytes_for(computed) + computed * self.expected_examples * each
 
     def _settle_start(self) -> None:
         """If `models.encoder` is the project's own checkpoint, names the model that is there, before it is replaced."""

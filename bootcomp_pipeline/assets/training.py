@@ -25,7 +25,7 @@ from bootcomp_pipeline.project.weights import Weights
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def _objective(part: str, weights: Weights, training: Training, accelerator: Accelerator) -> Objective:
+def objective_for(part: str, weights: Weights, training: Training, accelerator: Accelerator) -> Objective:
     backbone = Backbone.load(weights.base if part == DECOMPOSER else weights.generator, weights.vae, accelerator.device)
     frozen, is_lora = _HALF.get(accelerator.mixed_precision, torch.float32), training.method == "lora"
 
@@ -44,21 +44,22 @@ def _objective(part: str, weights: Weights, training: Training, accelerator: Acc
     return EncoderObjective(backbone, encoder, generator, weights.composer_sampling())
 
 
-def run(task: Task) -> None:
+def run(task: Task) -> dict[str, int]:
     project, part, key = task.project, task.arguments["part"], task.arguments["key"]
     training = (project.settings.decomposition if part == DECOMPOSER else project.settings.composition).training
     training = replace(training, seed=task.arguments["seed"])
     accelerator, weights = start_accelerator(training.mixed_precision), Weights(project)
-    objective = _objective(part, weights, training, accelerator)
+    objective = objective_for(part, weights, training, accelerator)
     template = project.settings.decomposition.sampling.product_prompt
-    examples = [
-        Example(
-            target=row["target"],
-            prompt=product_prompt(row["categories"][0], template) if part == DECOMPOSER else row["caption"],
-            references=tuple(zip(row["categories"], row["references"], strict=True)),
+    examples, held_out = list[Example](), list[Example]()
+    for row in task.inputs.iter_rows(named=True):
+        (held_out if row["held_out"] else examples).append(
+            Example(
+                target=row["target"],
+                prompt=product_prompt(row["categories"][0], template) if part == DECOMPOSER else row["caption"],
+                references=tuple(zip(row["categories"], row["references"], strict=True)),
+            )
         )
-        for row in task.inputs.iter_rows(named=True)
-    ]
     height, width = objective.sampling.height, objective.sampling.width
     encodings = key_of(weights.backbone(objective.backbone.base), height, width, project.settings.corpus.fit)
     folders = Folders(
@@ -66,9 +67,11 @@ def run(task: Task) -> None:
         progress=project.progress_folder(key),
         encodings=project.encodings / encodings,
         tensorboard=project.tensorboard_folder(part, key),
+        state=project.state_folder(key),
+        earlier_state=(earlier := task.arguments["earlier"]) and project.state_folder(earlier),
     )
     start = weights.named("models.encoder") if part == ENCODER else None
-    train(
+    steps = train(
         accelerator,
         objective,
         examples,
@@ -76,6 +79,8 @@ def run(task: Task) -> None:
         training,
         folders,
         project.settings.compute.compile,
+        held_out=held_out,
         fit=project.settings.corpus.fit,
         known_categories=learnt_categories(start, ENCODER) if start else (),
     )
+    return {"steps": steps}

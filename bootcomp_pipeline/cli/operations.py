@@ -18,14 +18,14 @@ _PROBLEMS_SHOWN = 50
 
 @app.command()
 def check(as_json: AsJson = False) -> None:
-    """Check the sources, models, devices and disk before a long run. Missing models are downloaded."""
+    """Check the sources, models, devices and disk, and estimate the cost of a run. It downloads missing models."""
     with importing():
         from bootcomp_pipeline.maintenance.check import check
         from bootcomp_pipeline.project.project import Project
 
     results = {}
     with json_output(as_json) as set_json:
-        for subject, is_well, found in check(Project.open()):
+        for subject, is_well, found in check(Project.open(), say):
             results[subject] = {"ok": is_well, "found": found}
             say(f"{subject:<9}{'ok' if is_well else 'FAILED':<8}{found}".replace("\n", "\n" + " " * 17))
         set_json(results)

@@ -49,7 +49,7 @@ def run(
 ) -> None:
     """Run the pipeline. Only what is missing or out of date is computed."""
     with importing():
-        from bootcomp_pipeline.orchestration.dry_run import by_asset, describe, forecast
+        from bootcomp_pipeline.orchestration.dry_run import by_asset, describe, forecast_with_trial
         from bootcomp_pipeline.orchestration.request import Request
         from bootcomp_pipeline.orchestration.run import run
         from bootcomp_pipeline.project.project import Project
@@ -58,7 +58,7 @@ def run(
     with json_output(as_json) as set_json:
         say(f"Project: {project.root}")
         if dry_run:
-            say(*describe(forecasts := forecast(project, request)))
+            say(*describe(forecasts := forecast_with_trial(project, request, say)))
             set_json(by_asset(forecasts))
         else:
             outcome = run(project, request, say)

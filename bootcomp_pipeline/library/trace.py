@@ -24,6 +24,7 @@ from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.library.keys import find_key
 from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.models import ancestors
 from bootcomp_pipeline.lineage.sets import set_size
 from bootcomp_pipeline.lineage.stage import JOB, RowAsset
 from bootcomp_pipeline.project.locations import location_of
@@ -75,6 +76,8 @@ class _Tracer:
         recipe = dict(self._recipe(key))
         if "training_set" in recipe:
             recipe["training_set"] = self._training_set(recipe["training_set"])
+        for start in ancestors(self._store, key)[:1]:
+            recipe["fine-tuned from"] = self._model_origin(start)
         return {"key": key, **recipe}
 
     def _uses(self, photo: str, picture: str | None = None) -> list[Node]:
@@ -84,7 +87,14 @@ class _Tracer:
         return [{**self._training_set(key), "models": self._trained_on(key)} for key in keys]
 
     def _trained_on(self, training_set: str) -> list[str]:
-        return [f"{row['part']} {row['key']}" for row in self._rows(tables.MODELS, "training_set", training_set)]
+        """Those that were fine-tuned from such a model count too."""
+        taught = {row["key"] for row in self._rows(tables.MODELS, "training_set", training_set)}
+        return [name for name, line in self._model_lines.items() if taught & line]
+
+    @cached_property
+    def _model_lines(self) -> dict[str, set[str]]:
+        models = self._store.read(tables.MODELS).sort("key").select("part", "key").rows()
+        return {f"{part} {key}": {key, *ancestors(self._store, key)} for part, key in models}
 
     def _photo_origin(self, key: str) -> Node:
         if rows := self._rows(tables.PHOTOS, "key", key):

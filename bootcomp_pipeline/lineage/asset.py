@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
+from bootcomp_pipeline.lineage import rates
 from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Forecast, NotMade, Result, Status
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.sources.listing import Entry
@@ -170,6 +171,19 @@ class Asset(View, ABC):
         computed = size if why else status.left
         return Forecast(computed, 0 if computed else status.rows, why)
 
+    @property
+    def job(self) -> str | None:
+        """The name under which its work is timed, if that takes any time to speak of."""
+        return None
+
+    def units(self, computed: int) -> int:
+        """The work behind that many rows, models or reports, as its job counts it."""
+        return computed
+
     def seconds_for(self, computed: int) -> float | None:
         """None until such work has been timed."""
-        return 0.0
+        return rates.seconds_for(self.project, self.job, self.units(computed)) if self.job else 0.0
+
+    def bytes_for(self, computed: int) -> float:
+        """The disk space that it needs, at the most."""
+        return 0

@@ -1,5 +1,6 @@
 """An asset that is a trained model. Its key is the hash of what it is trained on and from, so nothing trains twice."""
 
+import json
 import os
 from abc import abstractmethod
 from functools import cached_property
@@ -10,23 +11,30 @@ import polars as pl
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import remove, written_aside
+from bootcomp_models.files.checksums import damaged_files
+from bootcomp_models.files.history import History
 from bootcomp_models.keys import key_of
 from bootcomp_models.settings import Sampling, Training
 from bootcomp_pipeline.lineage import rates, recipes
 from bootcomp_pipeline.lineage.asset import Asset
 from bootcomp_pipeline.lineage.run import Run
+from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.status import CURRENT, STALE, Result, Status
+from bootcomp_pipeline.lineage.validation import held_out_photos
 from bootcomp_pipeline.project.own_files import foreign_files
-from bootcomp_pipeline.store.store import frame
+from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import MODELS
 
 _VERSION = 1
+_COPIES = 16  # of the weights: the model, and with Adam's state, a saved state and up to four checkpoints
+_LORA_COPIES = 1.6  # an adapter's checkpoints are 4% of those, and the model may be saved whole
 
 
 class ModelAsset(Asset):
     part: ClassVar[str]  # its folder in a checkpoint
     worker: ClassVar[str]  # "module:function"
     is_published: ClassVar[bool] = False  # whether `data/checkpoint` links to it
+    expected_examples = 0  # its forecast sets this
 
     @property
     @abstractmethod
@@ -45,8 +53,31 @@ class ModelAsset(Asset):
         return {"version": _VERSION, **shape, "fit": self.settings.corpus.fit, **self.training.outcome()}
 
     @cached_property
+    def _is_held_out(self) -> pl.Series:
+        photos = held_out_photos(self.store, self.examples, self.training.held_out_share)
+        return self.examples["photo"].is_in(photos).alias("held_out")
+
+    @property
+    def _planned(self) -> Training:
+        return self.training.planned(self.part, int((~self._is_held_out).sum()))
+
+    @cached_property
     def recipe(self) -> dict[str, Any]:
-        return {**self.examples_recipe(), **self.ingredients()}
+        recipe = {**self.examples_recipe(), **self.ingredients()}
+        if self._is_held_out.any():
+            recipe["held_out"] = column_key(self.examples["photo"].filter(self._is_held_out))
+        return recipe | ({"most_steps": self._planned.steps} if self.training.steps == "auto" else {})
+
+    def _earlier_state(self) -> str | None:
+        """The model whose saved state is furthest along this one's own course."""
+        if self.training.steps == "auto":
+            return None
+        own, found = json.loads(json.dumps(self.recipe)) | {"steps": None}, dict[tuple[int, Path], str]()
+        for key in self.store.read(MODELS).filter(part=self.part, training_set=own["training_set"])["key"]:
+            if recipes.look_up(self.store, key) | {"steps": None} == own:
+                found |= {(int(each.name[5:]), each): key for each in self.project.state_folder(key).glob("step-*")}
+        usable = (state for state in sorted(found, reverse=True) if state[0] <= self.training.shared_steps)
+        return next((found[state] for state in usable if not damaged_files(state[1])), None)
 
     @property
     def key(self) -> str:
@@ -74,17 +105,17 @@ class ModelAsset(Asset):
             if is_new := not self.folder.exists():
                 self.store.write(MODELS, frame(MODELS, [{**recipe, "key": key, "part": self.part}]))
                 recipes.record(self.store, {key: recipe})
-                is_resumed = progress.exists()
-                seconds = run.launch(
-                    "training", self.worker, self.examples, part=self.part, key=key, seed=recipe["seed"]
-                )
-                if not is_resumed:
-                    samples = recipe["steps"] * recipe["batch_size"]
-                    metadata["samples per second"] = rates.record(self.store, self.part, samples, seconds)
+                arguments = {"part": self.part, "key": key, "seed": recipe["seed"], "earlier": self._earlier_state()}
+                done = run.launch("training", self.worker, self.examples.with_columns(self._is_held_out), **arguments)
+                metadata["steps"] = done["steps"]
+                if samples := done["steps"] * recipe["batch_size"]:
+                    metadata["samples per second"] = rates.record(self.store, self.job, samples, done["seconds"])
             if not foreign_files(self.project.data, progress):
                 remove(progress)
         if self.is_published:
             self.publish()
+        if history := History.read(self.folder):
+            metadata |= {"loss": history, "published step": history.published_step, "held out": history.held_out}
         self.head = key
         return Result(key, is_new, not is_new, metadata=metadata)
 
@@ -98,6 +129,27 @@ class ModelAsset(Asset):
         with written_aside(link) as aside:
             aside.symlink_to(os.path.relpath(self.folder, link.parent) if inside else self.folder)
 
-    def seconds_for(self, computed: int) -> float | None:
-        training = self.training
-        return rates.seconds_for(self.store, self.part, computed * training.steps * training.batch_size)
+    @property
+    def is_trained_here(self) -> bool:
+        return True
+
+    @property
+    def job(self) -> str:
+        return self.part
+
+    def units(self, computed: int) -> int:
+        """Samples."""
+        return computed * self.training.planned(self.part, self.expected_examples).step_count * self.training.batch_size
+
+    def bytes_for(self, computed: int) -> float:
+        """While it trains: the model, its checkpoints and its saved state."""
+        return (
+            computed and (_LORA_COPIES if self.training.method == "lora" else _COPIES) * self.weights.denoiser_bytes()
+        )
+
+
+def ancestors(store: Store, key: str) -> list[str]:
+    """The project's own models that this one was fine-tuned from, the nearest first."""
+    start = Path(recipes.look_up(store, recipes.look_up(store, key).get("start", "")).get("weights", "")).name
+    is_own = start != key and "training_set" in recipes.look_up(store, start)
+    return [start, *ancestors(store, start)] if is_own else []

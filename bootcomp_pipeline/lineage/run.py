@@ -19,7 +19,7 @@ _MOST_FAILED_SHARDS = 3  # with more, the fault is hardly theirs
 @dataclass(frozen=True)
 class Run:
     weights: Weights
-    start: Callable[[Task], float]  # runs a task to its end, and gives the worker's seconds without its start-up
+    start: Callable[[Task], dict[str, Any]]  # runs a task. It gives what the worker returned, and its "seconds".
     warn: Callable[[str], None]
     shard_count: int | None = None  # if the asset has shards
     shards: Sequence[str] = ()
@@ -33,7 +33,7 @@ class Run:
     def _shard(self, photo_column: str = "photo") -> pl.Expr:
         return shard_of(photo_column, self.shard_count) if self.shard_count else pl.lit("").alias("shard")
 
-    def launch(self, job: str, function: str, inputs: pl.DataFrame | None = None, **arguments: Any) -> float:
+    def launch(self, job: str, function: str, inputs: pl.DataFrame | None = None, **arguments: Any) -> dict[str, Any]:
         """`function` is "module:name". A worker calls it with the `Task`."""
         project = self.weights.project
         recipes.record(project.store, self.weights.names)
@@ -52,7 +52,7 @@ class Run:
             return rows.sort("shard", "input").unique(JOB, maintain_order=True)
 
         def launch(inputs: pl.DataFrame) -> float:
-            return self.launch(job, "bootcomp_pipeline.workers.rows:run", inputs, worker=stage.worker)
+            return self.launch(job, "bootcomp_pipeline.workers.rows:run", inputs, worker=stage.worker)["seconds"]
 
         if self.mine(stage.pending()).is_empty():
             return {}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from bootcomp_models.keys import key_of
-from bootcomp_pipeline.lineage import rates, recipes
+from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.asset import Asset, Before, View
 from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Forecast, Result, Status
@@ -177,5 +177,6 @@ class RowAsset(Stage, Asset):
         computed = min(whole := source.computed + source.reused, source.computed + status.left)
         return Forecast(computed, min(status.rows, whole - computed), self.after(before))
 
-    def seconds_for(self, computed: int) -> float | None:
-        return rates.seconds_for(self.store, self.table.name, computed)
+    @property
+    def job(self) -> str | None:
+        return self.table.name

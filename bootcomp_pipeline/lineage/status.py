@@ -32,6 +32,8 @@ class Forecast:
     why: str = ""  # empty if there is nothing to do
     rejected: int = 0
     seconds: float | None = None
+    memory: int | None = None  # of a GPU, in bytes
+    disk: float | None = None  # the bytes that it will add
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """What passes between an asset and its workers: a folder with the task and its inputs."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ class Task:
     job: str
     function: str  # "module:name", which the worker calls with this task
     arguments: dict[str, Any]
-    inputs: pl.DataFrame
+    inputs: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def save(self, folder: Path) -> None:
         project = {"root": str(self.project.root), "settings": self.project.settings.model_dump()}

@@ -20,6 +20,8 @@ from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
 from bootcomp_pipeline.corpus.tombstones import alike
 from bootcomp_pipeline.library.keys import find_key
 from bootcomp_pipeline.library.trace import source_key
+from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.models import ancestors
 from bootcomp_pipeline.maintenance.removal import Removal
 from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.project.own_files import foreign_files
@@ -134,8 +136,13 @@ def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
     shows_it = pl.any_horizontal(pl.col("photo", "target").is_in(gone)) | refers_to_it
     rows = store.read(tables.TRAINING_SETS).filter(shows_it)
     previewed = {*rows.filter(pl.col("key").str.tail(9).cast(pl.Int64) < PREVIEWS)["set"]}
-    trained = store.read(tables.MODELS).filter(pl.col("training_set").is_in({*rows["set"]}))
-    models = trained.select("part", "key", "training_set").sort("part", "key").rows()
-    boards = [project.tensorboard_folder(part, key) for part, key, training_set in models if training_set in previewed]
-    names = [f"{PART_NAMES[part]} {key}" for part, key, _ in models]
+    models = store.read(tables.MODELS).select("part", "key", "training_set").sort("part", "key")
+    trained = models.filter(pl.col("training_set").is_in({*rows["set"]}))
+    boards = [  # with held-out examples, the pictures show some of those
+        project.tensorboard_folder(part, key)
+        for part, key, training_set in trained.rows()
+        if training_set in previewed or "held_out" in recipes.look_up(store, key)
+    ]
+    taught = {*trained["key"]}
+    names = [f"{PART_NAMES[part]} {key}" for part, key, _ in models.rows() if taught & {key, *ancestors(store, key)}]
     return ForgetPlan(removal, tombstones, [board for board in boards if board.exists()], names)

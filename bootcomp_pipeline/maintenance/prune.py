@@ -46,6 +46,7 @@ def plan_prune(project: Project, taus: Collection[str]) -> Removal:
     unused = models.filter(~pl.col("key").is_in(in_use)).select("part", "key").rows()
     removal.add_paths("models", (project.model_folder(key) for _, key in unused))
     removal.add_paths("unfinished training runs", (project.progress_folder(key) for _, key in unused))
+    removal.add_paths("states to train on from", removal.own_folders("states/*"))
     removal.add_paths("TensorBoard logs", (project.tensorboard_folder(part, key) for part, key in unused))
     removal.add_paths("reports", (path for path in removal.own_folders("reports/*") if path.name not in in_use))
     partial = (path for depth in range(5) for path in project.data.glob(f"{'*/' * depth}{PARTIAL}"))

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -88,9 +89,9 @@ def verify(project: Project) -> Findings:
     locations = Pictures(project).locations
     findings.checked["source files"] = len(locations)
     findings.problems += _source_problems(locations)
-    models, trainings = (findings.removal.own_folders(f"{name}/*") for name in ("models", "training"))
+    models, *trainings = (findings.removal.own_folders(f"{name}/*") for name in ("models", "training", "states"))
     folders = [part for model in models for part in sorted(model.glob("*comp"))]
-    folders += [step for training in trainings for step in sorted(training.glob("step-*"))]
+    folders += [step for training in chain(*trainings) for step in sorted(training.glob("step-*"))]
     for folder in folders:
         kind = "models and checkpoints" if (folder / checksums.NAME).exists() else "models with no checksums to compare"
         findings.checked[kind] = findings.checked.get(kind, 0) + 1

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import SplitResult
@@ -13,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from bootcomp_models.errors import BootCompError
+from bootcomp_models.files.history import History
 from bootcomp_pipeline.assets.catalog import ASSETS
 from bootcomp_pipeline.assets.human_photos import SOURCE_FILES, HumanPhotos
 from bootcomp_pipeline.corpus.scanning import scan
@@ -32,6 +34,7 @@ warnings.filterwarnings("ignore", category=dg.BetaWarning)  # they are nothing t
 MANY_SHARDS = 100  # from so many partitions on, Dagster does not follow staleness, so a check shows it
 UP_TO_DATE = "is_up_to_date"
 CODE_VERSION = "dagster/code_version"
+_CURVE_POINTS = 20
 _SOURCES = "The photos, catalogues and label files in the project's sources. BootComp only ever reads them."
 
 
@@ -68,6 +71,18 @@ def _shown(value: Any) -> Any:
             return dg.MetadataValue.path(value)
         case SplitResult():
             return dg.MetadataValue.url(value.geturl())
+        case History():
+            validations, rows = (
+                dict(value.validations),
+                ["| Step | Training loss | Validation loss | |", "|--:|--:|--:|---|"],
+            )
+            steps = sorted(validations or dict(value.smoothed(_CURVE_POINTS)))
+            losses = {step: value.mean_loss(before, step) for before, step in pairwise([0, *steps])}
+            drawn = validations or {step: loss or 0 for step, loss in losses.items()}
+            for step in steps:
+                cells = ("" if each is None else f"{each:.4f}" for each in (losses[step], validations.get(step)))
+                rows.append(f"| {step} | {' | '.join(cells)} | {'█' * round(30 * drawn[step] / max(drawn.values()))} |")
+            return dg.MetadataValue.md("\n".join(rows))
         case pl.Series():
             counts, edges = np.histogram(value.drop_nulls().to_numpy(), bins=16)
             bars = ["█" * int(np.ceil(30 * count / counts.max(initial=1))) for count in counts]
@@ -77,10 +92,10 @@ def _shown(value: Any) -> Any:
 
 
 def _make(kind: type[Asset], shards: int, context: dg.AssetExecutionContext, project: Project) -> dg.MaterializeResult:
-    def start(task: Task) -> float:
+    def start(task: Task) -> dict[str, Any]:
         if kind.by == "shard" and os.environ.get(BROKER) and "shard" in task.inputs.columns:
-            return spread(context, task)
-        return launching.launch(context, task)["seconds"]
+            return {"seconds": spread(context, task)}
+        return launching.launch(context, task)
 
     wait_for_deletions(project)
     asset = kind(Weights(project), taus.tau_key(context.partition_key) if kind.by == "tau" else None)

@@ -1,7 +1,6 @@
 """Starts workers under `accelerate launch`, joined to the Dagster run through Pipes."""
 
 import os
-import shlex
 import sys
 import warnings
 from pathlib import Path
@@ -9,18 +8,11 @@ from typing import Any
 
 import dagster as dg
 
-from bootcomp_models.errors import BootCompError
-from bootcomp_models.runtime.gpus import visible_gpus
 from bootcomp_models.training import RENDEZVOUS_VARIABLE
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.lineage.task import Task, WorkerCrashed
-from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.orchestration.devices import QUIET, ranks_here, training_machines
 from bootcomp_pipeline.workers.lifeline import Look, run_child
-
-MACHINES, LAUNCHER = "BOOTCOMP_MACHINES", "BOOTCOMP_LAUNCHER"
-
-_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "DIFFUSERS_VERBOSITY": "error"}
-
 
 # Dagster's own Pipes session calls this preview API, which is nothing that a user could act on.
 warnings.filterwarnings("ignore", message=".*expected_writer_count.*", category=dg.PreviewWarning)
@@ -64,29 +56,10 @@ def launch_command(ranks: int, folder: Path, machines: int = 1) -> tuple[list[st
     }
 
 
-def ranks_here(project: Project) -> int:
-    gpus, devices = visible_gpus(), project.settings.compute.devices
-    if 0 < gpus < devices:
-        raise BootCompError(
-            f"compute.devices is {devices}, but only {gpus} GPUs are visible. Lower it, or set it to 0."
-        )
-    return devices or gpus or 1
-
-
-def training_machines() -> tuple[int, list[str]]:
-    """How many there are, and what runs a command on each."""
-    count, launcher = os.environ.get(MACHINES) or "1", shlex.split(os.environ.get(LAUNCHER, ""))
-    if not count.isdecimal() or not int(count) or (int(count) > 1 and not launcher):
-        raise BootCompError(
-            f"{MACHINES} must be a number above 0. Above 1, {LAUNCHER} must run a command on each machine."
-        )
-    return int(count), launcher
-
-
 def launch(context: dg.AssetExecutionContext | dg.OpExecutionContext, task: Task, look: Look = None) -> dict[str, Any]:
     """Runs the task to its end, and returns what its first rank reported."""
     machines, launcher = training_machines() if task.job == "training" else (1, [])
-    defaults = {**_QUIET, "TQDM_MININTERVAL": "0.5" if os.isatty(2) else "5"}  # logs keep every redraw
+    defaults = {**QUIET, "TQDM_MININTERVAL": "0.5" if os.isatty(2) else "5"}  # logs keep every redraw
     with task.project.task_folder(shared=bool(launcher)) as folder:
         task.save(folder)
         command, variables = launch_command(ranks_here(task.project), folder, machines)

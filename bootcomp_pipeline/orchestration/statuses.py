@@ -21,7 +21,7 @@ class Statuses(View):
         super().__init__(Weights(project, download=False))
         data, self._file = project.data, project.data / "cache" / "statuses.json"
         versions = {name: self.of(kind).code_version for name, kind in ASSETS.items()}
-        patterns = ("models/*/*", "reports/*/report.html", "checkpoint/*")
+        patterns = ("models/*/*", "reports/*/*.html", "checkpoint/*")
         files = sorted(f"{path} {path.resolve()}" for pattern in patterns for path in data.glob(pattern))
         release, settings = version("bootcomp"), self.settings.model_dump()
         self.stamp = key_of(release, str(project.root), settings, versions, self.store.stamp(), files)

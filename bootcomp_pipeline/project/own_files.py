@@ -5,8 +5,8 @@ from pathlib import Path
 
 _KEY = "[0-9a-f]{32}"
 _PARTIAL = rf"\.partial-{_KEY}(/.*)?"
-_MODEL = r"(adapter_)?config\.json|(diffusion_pytorch|adapter)_model\.safetensors|bootcomp\.json|SHA256SUMS"
-_STEP = r"model(\.\d+)?\.safetensors|optimizer(\.\d+)?\.bin|scaler\.pt|SHA256SUMS"
+_MODEL = r"(adapter_)?config\.json|(diffusion_pytorch|adapter)_model\.safetensors|(bootcomp|history)\.json|SHA256SUMS"
+_STEP = r"model(\.\d+)?\.safetensors|optimizer(\.\d+)?\.bin|scaler\.pt|history\.json|SHA256SUMS"
 _TASK = (
     r"(task|accelerate)\.json|inputs\.arrow|context|messages|\w+\.rendezvous|"
     r"owner\.lock|handed-out|stop|(stopped|failure)\.txt"
@@ -15,18 +15,18 @@ _FILES = re.compile(
     "|".join(
         (
             rf"(.*/)?{_PARTIAL}",
-            rf"reports/{_KEY}/((report|comparison)\.(html|json)|sheet\.png|dropped\.csv)",
+            rf"reports/{_KEY}/((report|comparison|decomposition)\.(html|json)|sheet\.png|dropped\.csv)",
             rf"models/{_KEY}/(de)?comp/({_MODEL})",
-            rf"training/{_KEY}/step-\d{{9}}/({_STEP})",
+            rf"(training|states)/{_KEY}/step-\d{{9}}/({_STEP})",
             r"tensorboard/(de)?comp-[0-9a-f]{12}/events\.out\.tfevents\.[^/]+",
-            rf"cache/((weights|statuses)\.json|encodings/{_KEY}/../{_KEY}\.safetensors)",
+            rf"cache/((weights|statuses|trials)\.json|encodings/{_KEY}/../{_KEY}\.safetensors)",
             rf"tasks/bootcomp-\w{{8}}/(\d{{4}}/)?({_TASK})",
             r"logs/tau-[^/]+\.log|format\.json",
         )
     )
 )
 _FOLDERS = re.compile(
-    rf"lancedb|locks|checkpoint/(de)?comp|cache/encodings|(reports|models|training)/{_KEY}|(.*/)?{_PARTIAL}|"
+    rf"lancedb|locks|checkpoint/(de)?comp|cache/encodings|(reports|models|training|states)/{_KEY}|(.*/)?{_PARTIAL}|"
     r"(tensorboard/(de)?comp-|world/)[0-9a-f]{12}|tasks/bootcomp-\w{8}"
 )
 

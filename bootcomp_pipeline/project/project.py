@@ -140,6 +140,10 @@ class Project:
         """What an unfinished training resumes from."""
         return self.data / "training" / key
 
+    def state_folder(self, key: str) -> Path:
+        """What a training with more steps can go on from."""
+        return self.data / "states" / key
+
     def tensorboard_folder(self, part: str, key: str) -> Path:
         return self.data / "tensorboard" / f"{part}-{key[:12]}"
 

@@ -1,6 +1,7 @@
 """Reads and writes `bootcomp.toml`, over the presets. An edit leaves the rest of the file as its owner wrote it."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -20,6 +21,7 @@ from bootcomp_pipeline.text_files import read_text
 NAME = "bootcomp.toml"
 
 _ALWAYS_WRITTEN = {"models", "scorer", "corpus", "compute", "automation"}
+_UNION_MEMBER = re.compile(r"int|float|bool|literal\[.*")  # pydantic names it in an error's place
 _PRESETS = Path(__file__).parent / "presets"
 
 
@@ -36,6 +38,11 @@ def _preset(name: object) -> dict[str, Any]:
     return _merged(_preset(values.pop("extends")), values) if "extends" in values else values
 
 
+def for_new_project(preset: str) -> dict[str, Any]:
+    """A preset's `[init]` table. These are written into a new file, so that they change no existing project."""
+    return {"preset": preset, **_preset(preset).get("init", {})}
+
+
 def _schema_at(path: Sequence[str | int]) -> dict[str, Any]:
     """The schemas of the settings in one table."""
     whole = node = Settings.model_json_schema()
@@ -47,7 +54,7 @@ def _schema_at(path: Sequence[str | int]) -> dict[str, Any]:
 
 
 def _complaint(error: ErrorDetails) -> str:
-    name = ".".join(map(str, error["loc"]))
+    name = ".".join(str(step) for step in error["loc"] if not _UNION_MEMBER.fullmatch(str(step)))
     if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         guesses = get_close_matches(str(error["loc"][-1]).lower(), _schema_at(error["loc"][:-1]), n=1)
         return f"there is no setting {name}" + "".join(f" (did you mean {guess}?)" for guess in guesses)
@@ -57,7 +64,8 @@ def _complaint(error: ErrorDetails) -> str:
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:
-    text = json.dumps(_merged(_preset(values.get("preset")), values), default=str)
+    (preset := _preset(values.get("preset"))).pop("init", None)
+    text = json.dumps(_merged(preset, values), default=str)
     try:
         # Strictly, so that `steps = true` is not one step. JSON mode is what lets tables fill dataclasses then.
         return Settings.model_validate_json(text, strict=True)

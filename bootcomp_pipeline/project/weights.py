@@ -11,7 +11,7 @@ from bootcomp_models.errors import BootCompError
 from bootcomp_models.files import checkpoint
 from bootcomp_models.files.atomic import write_whole
 from bootcomp_models.files.dreamsim_weights import adapter_files
-from bootcomp_models.files.hub import WHOLE, Model
+from bootcomp_models.files.hub import ADAPTER, WHOLE, Model, format_in
 from bootcomp_models.keys import file_key, key_of
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.project.locations import stamp_of
@@ -19,6 +19,7 @@ from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings import DREAMSIM, INCEPTION, LPIPS
 
 DREAMSIM_SETTING = "scorer.dreamsim_folder"
+LARGE_MODEL_BYTES = 1e9  # a denoiser of more than this needs a GPU
 _CHECKPOINT_PARTS = {"models.decomposer": checkpoint.DECOMPOSER, "models.encoder": checkpoint.ENCODER}
 
 
@@ -100,6 +101,14 @@ class Weights:
 
     def denoiser(self, base: Model) -> str:
         return self.identity(base, [self.denoiser_folder(base)])
+
+    def denoiser_bytes(self) -> int:
+        """In float32. The base's own may not be needed, and so not be here, if the encoder starts from another."""
+        start, part = self.named("models.encoder"), checkpoint.ENCODER
+        if not start or format_in(start.locate([part], download=self.download) / part) == ADAPTER:
+            start, part = self.base, self.denoiser_folder(self.base)
+        files = start.files([part], download=self.download)
+        return sum(path.stat().st_size * (1 + (".fp16" in path.name)) for path in files)
 
     def encoder_start(self) -> str:
         start = self.named("models.encoder")

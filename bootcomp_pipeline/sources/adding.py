@@ -16,7 +16,7 @@ def create_project(root: Path, preset: str, sources: Sequence[Path], assignments
         raise BootCompError(f"{root} is already a project. Edit its {settings_file.NAME}, or choose another folder.")
     paths = list(dict.fromkeys(source.resolve() for source in sources))
     names = [as_setting(root.resolve(), path) for path in paths]
-    values = settings_file.with_assignments({"preset": preset, "sources": names}, assignments)
+    values = settings_file.with_assignments({**settings_file.for_new_project(preset), "sources": names}, assignments)
     project = Project(root.resolve(), settings_file.settings_from(values))
     stored_format(project.root)
     found = [read_source(path, is_alone=len(paths) == 1, project=project.root).summary for path in paths]

@@ -28,18 +28,18 @@ def main(folder: Path) -> None:
         from bootcomp_pipeline.lineage.task import Task
         from bootcomp_pipeline.workers.jobs import perform
 
-    task, started = Task.load(folder), time.monotonic()
+    task, started, facts = Task.load(folder), time.monotonic(), {}
     with open_dagster_pipes() if os.environ.get("RANK", "0") == "0" else nullcontext() as pipes:
         try:
             signal.signal(signal.SIGTERM, _stop)
             with explaining_full_disk():
-                perform(task)
+                facts = perform(task)
         except BootCompError as error:
             tell_parent(folder, error)
             if int(os.environ.get("WORLD_SIZE", "1")) > 1:
                 os._exit(1)  # the other ranks may be waiting for this one; the launcher ends them
         if pipes:
-            pipes.report_custom_message({"seconds": time.monotonic() - started})
+            pipes.report_custom_message({**facts, "seconds": time.monotonic() - started})
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.startup import importing
 
 
-def perform(task: Task) -> None:
+def perform(task: Task) -> dict[str, object]:
+    """The function may return some facts."""
     with importing():
         tune_process()
         function = resolve_name(task.function)
-    function(task)
+    return function(task) or {}

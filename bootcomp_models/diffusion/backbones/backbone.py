@@ -18,10 +18,12 @@ from bootcomp_models.diffusion.backbones import SCHEDULER_CONFIG, family_of
 from bootcomp_models.diffusion.backbones.network import Network
 from bootcomp_models.diffusion.backbones.text import TextEncoder
 from bootcomp_models.diffusion.lora import Adapter
+from bootcomp_models.diffusion.rows import Rows, in_groups
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER
 from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.perception.skeletons import Keypoints
+from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.loading import Device, Dtype, load_weights, pick_device, pick_dtype, with_cpu_offload
 from bootcomp_models.settings import Sampling
 
@@ -156,6 +158,10 @@ class Backbone(ABC):
         chunks = self._chunks(pixels, pixels[0, 0].numel())
         means = torch.cat([self.vae.encode(chunk).latent_dist.mode() for chunk in chunks])
         return means.float() * self.vae.config.scaling_factor
+
+    def encode_pictures(self, pictures: Sequence[Image.Image]) -> Rows:
+        """They may differ in size."""
+        return in_groups([to_tensor([each])[0] for each in pictures], lambda alike, _: [self.encode(alike)])[0]
 
     def decode(self, latents: Tensor) -> Tensor:
         pixels_each = latents[0, 0].numel() * self.pixels_per_latent**2

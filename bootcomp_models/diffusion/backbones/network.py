@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from bootcomp_models.diffusion.acceleration import Choice, Predict, compile_blocks, earns_compilation
 from bootcomp_models.diffusion.attention import Extension
 from bootcomp_models.diffusion.backbones.text import Text
+from bootcomp_models.diffusion.rows import Rows, in_groups
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.settings import Sampling
 
@@ -37,8 +38,12 @@ class Network(nn.Module, ABC):
     def features(self, latents: Tensor, text: Text) -> list[Tensor]:
         """The encoder's part: each self-attention layer's input, as [references, tokens, channels]."""
 
+    def read(self, latents: Rows, text: Text) -> Sequence[Rows]:
+        """`features` of references that may differ in size. Those of one size share a pass."""
+        return in_groups(latents, lambda alike, places: self.features(alike, text[places]))
+
     @abstractmethod
-    def attend_to(self, features: Sequence[Tensor], counts: Sequence[int]) -> References:
+    def attend_to(self, features: Sequence[Rows], counts: Sequence[int]) -> References:
         """The generator's part: its own keys and values of `features`, of which row i owns the next `counts[i]`."""
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """The prompts that the encoder trains with."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
+from bootcomp_pipeline.corpus.scanning import list_sources
 from bootcomp_pipeline.lineage import Before, Forecast, RowAsset, Run, Status
 from bootcomp_pipeline.lineage.stage import row_key
 from bootcomp_pipeline.sources.listing import Entry
@@ -61,8 +63,14 @@ class Captions(RowAsset):
         uncaptioned = before(FilteredMultiGarmentSet).computed - self.of(Captions, self.project.tau).status.rows
         return Forecast(max(status.left, uncaptioned, before(HumanPhotos).computed), status.rows, self.after(before))
 
-    def seconds_for(self, computed: int) -> float:
-        return super().seconds_for(computed) or 0.0  # a source's own take no time, and then no rate is ever known
+    @cached_property
+    def job(self) -> str | None:
+        """A source's own captions take no time."""
+        photos = self.store.read(PHOTOS, ["split", "caption"]).filter(split=TRAIN)
+        if photos.is_empty():
+            entries = [entry for listing in list_sources(self.project) for entry in listing.entries]
+            return self.table.name if self.needs("models.captioner", entries) else None
+        return self.table.name if photos["caption"].has_nulls() else None
 
     def kept_by_prune(self, needed: pl.Series) -> pl.Expr:
         return pl.col("input").is_in(self.store.read(PHOTOS, ["key"])["key"].implode())

@@ -91,5 +91,8 @@ class DecomposedGarments(RowAsset):
             forecast.computed, forecast.reused = segments.computed + segments.reused, 0
         return forecast
 
+    def bytes_for(self, computed: int) -> float:
+        return self.of(ParsedSegments).bytes_for(computed)
+
     def kept_by_prune(self, needed: pl.Series, column: str = "key") -> pl.Expr:
         return pl.col(column).is_in(pl.concat([needed, *(each.rows()["key"] for each in self.attempts)]).implode())

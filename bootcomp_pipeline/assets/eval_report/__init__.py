@@ -1,30 +1,27 @@
 """The people that an encoder draws in the eval set's outfits, and the report on them."""
 
-from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import polars as pl
 
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling
 from bootcomp_models.files.hub import Model
 from bootcomp_models.keys import key_of
-from bootcomp_models.metrics.inception_weights import inception_file
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.assets.eval_set import OUTFITS, EvalSet
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
+from bootcomp_pipeline.assets.report import Report
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
-from bootcomp_pipeline.lineage import Asset, Result, Run, Stage, Status, rates, recipes
+from bootcomp_pipeline.lineage import Result, Run, Stage, Status, rates, recipes
 from bootcomp_pipeline.lineage.sets import column_key, load_set
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import INCEPTION
-from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import PNG, Column, stage_table
 from bootcomp_pipeline.store.tables import PHOTOS, TEST, TRAIN
 
 _VERSION = 2
+_PNG_BYTES_PER_PIXEL = 1.5  # of a photograph
+EVALUATION = "evaluation"  # its job
 
 PEOPLE = stage_table("people", "The outfit's key", encoder=Column("The encoder's key"), image=PNG)
 
@@ -65,24 +62,16 @@ class People(Stage):
         return pl.col("encoder").is_in(needed.implode())
 
 
-class EvalReport(Asset):
+class EvalReport(Report):
     """One HTML page of metrics and pictures for a tau, with the figures also in `report.json`."""
 
     group, by, upstream = "evaluation", "tau", (TrainedEncoder, EvalSet)
-    tables, stages = (PEOPLE,), (People,)
+    tables, stages, page_name = (PEOPLE,), (People,), "report"
     models = ("models.parser", "models.lpips", "evaluation.dino_model", "evaluation.fid_model")
 
     def ingredients(self) -> dict[str, Any]:
         sizes = self.settings.evaluation.model_dump(include={"feature_size", "real_photos"})
         return {"judges": self.weights.judges(), **sizes, **self.settings.composition.sampling.outcome()}
-
-    def needs(self, model: str, entries: Sequence[Entry]) -> bool:
-        return (named := self.weights.named(model)) is not None and named.name != INCEPTION
-
-    def preflight(self, entries: Sequence[Entry]) -> Iterator[Callable[[], object]]:
-        yield from super().preflight(entries)
-        if self.settings.evaluation.fid_model == INCEPTION:
-            yield Model(INCEPTION, "evaluation.fid_model").loading()(inception_file)
 
     def key_for(self, people: People) -> str:
         judges = self.weights.judges(), self.settings.evaluation.feature_size
@@ -95,33 +84,31 @@ class EvalReport(Asset):
         real = real_photos(self.project), real_photos(self.project, TRAIN)[: len(people.inputs)]
         return key_of(_VERSION, self.tau, made, judges, real, judged, self.weights.scorer_name)
 
-    @property
-    def page(self) -> Path:
-        return self.project.report_page(self.required_head())
-
     def compare(self) -> Status:
-        def wanted() -> tuple[str, int]:
+        def wanted() -> str:
             (people := People(self.weights, self.tau)).encoder = self.of(TrainedEncoder).key
-            return (key := self.key_for(people)), int(not self.project.report_page(key).exists())
+            return self.key_for(people)
 
-        status = self.compare_head(wanted)
-        status.costly, status.notes = bool(status.left), [str(self.page)] if self.head else []
-        return status
+        return self.compare_page(wanted)
 
     def make(self, run: Run) -> Result:
         key = self.key_for(people := self.of(People))
         with self.store.lock(f"stage-{PEOPLE.name}"):
-            if is_new := not self.project.report_page(key).exists():
+            if is_new := not self.page_of(key).exists():
                 pending = people.pending()
                 recipes.record(self.store, people.recipes)
                 arguments = {"encoder": people.encoder, "outfits": people.outfits, "tau": self.tau, "key": key}
-                seconds = run.launch("evaluation", f"{__name__}.worker:run", pending, **arguments)
-                rates.record(self.store, "evaluation", len(pending), seconds)
-        self.head = key
-        metrics = {metric["label"]: metric["value"] for metric in self.project.report_figures(key)["metrics"].values()}
-        url = f"http://127.0.0.1:{self.settings.automation.report_port}/{key}/report.html"
-        return Result(key, is_new, not is_new, metadata={"report": urlsplit(url), "page": self.page, **metrics})
+                done = run.launch(self.job, f"{__name__}.worker:run", pending, **arguments)
+                rates.record(self.store, self.job, len(pending), done["seconds"])
+        return self.finish(key, is_new)
 
-    def seconds_for(self, computed: int) -> float | None:
-        outfits = self.of(EvalSet).status.rows or self.settings.evaluation.outfits
-        return rates.seconds_for(self.store, "evaluation", computed * outfits)
+    @property
+    def job(self) -> str:
+        return EVALUATION
+
+    def units(self, computed: int) -> int:
+        return computed * (self.of(EvalSet).status.rows or self.settings.evaluation.outfits)
+
+    def bytes_for(self, computed: int) -> float:
+        size = self.settings.composition.sampling
+        return self.units(computed) * size.height * size.width * _PNG_BYTES_PER_PIXEL

@@ -9,7 +9,9 @@ _MANY_ABSENT = 0.1
 
 def next_steps(report: dict[str, Any]) -> Iterator[str]:
     kept, dino = report["filter"], report["metrics"]["dino"]
-    if dino["absent"] > _MANY_ABSENT * dino["garments"]:
+    if (training := report["training"]) and training["published_step"] < training["steps"]:
+        yield "Add photos. The validation loss stopped improving, so more steps on these would not help."
+    elif dino["absent"] > _MANY_ABSENT * dino["garments"]:
         yield (
             f"{dino['absent']} of {dino['garments']} garments are missing from the generated people. "
             "Train for longer, by raising composition.training.steps."

@@ -32,7 +32,7 @@ _SHORT_NAMES = {
 }
 
 
-def _labelled(name: str, model: str, figures: Mapping[str, Any]) -> dict[str, Any]:
+def labelled(name: str, model: str, figures: Mapping[str, Any]) -> dict[str, Any]:
     return {"label": f"{name} ({_SHORT_NAMES.get(model, model)})", "model": model, **figures}
 
 
@@ -85,10 +85,10 @@ class Judge:
         }
         matcher = f"DIFT on {evaluation.dift_model}" if evaluation.dift_model else f"patches of {evaluation.dino_model}"
         figures = {**averaged(outfits, "mp_lpips"), "matcher": matcher, **regions}
-        metrics = {"mp_lpips": _labelled("MP-LPIPS", self._settings.models.lpips, figures)}
+        metrics = {"mp_lpips": labelled("MP-LPIPS", self._settings.models.lpips, figures)}
         for field, where in ("dino", "garment region"), ("dino_whole_image", "whole image"):
-            metrics[field] = _labelled(f"DINO, {where}", evaluation.dino_model, averaged(outfits, field))
-            metrics[f"m_{field}"] = _labelled(f"M-DINO, {where}", evaluation.dino_model, multiplied(outfits, field))
+            metrics[field] = labelled(f"DINO, {where}", evaluation.dino_model, averaged(outfits, field))
+            metrics[f"m_{field}"] = labelled(f"M-DINO, {where}", evaluation.dino_model, multiplied(outfits, field))
         return metrics
 
     @cached_property
@@ -129,7 +129,7 @@ class Judge:
             generated = self._features(pictures)
             fid = {**realism.fid(generated, self._real), "floor": self._floor(len(pictures))}
             kid = realism.kid(generated, self._real)
-        return {"fid": _labelled("FID", model, fid | counts), "kid": _labelled("KID", model, kid | counts)}
+        return {"fid": labelled("FID", model, fid | counts), "kid": labelled("KID", model, kid | counts)}
 
     def __call__(self, pictures: Mapping[str, str]) -> dict[str, Any]:
         """`pictures` names the picture of each case. A case with none has all its garments absent."""

@@ -9,18 +9,18 @@ import polars as pl
 from markupsafe import Markup
 
 from bootcomp_models.files.atomic import written_aside
+from bootcomp_models.files.checkpoint import ENCODER
 from bootcomp_models.files.sheets import contact_sheet
 from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.assets.eval_report import People
 from bootcomp_pipeline.assets.eval_report.advice import next_steps
-from bootcomp_pipeline.assets.eval_report.rendering import Page, templates
+from bootcomp_pipeline.assets.eval_report.rendering import Page, templates, training_summary
 from bootcomp_pipeline.assets.eval_report.truth import Truth
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
 from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.project.taus import Arm
 from bootcomp_pipeline.store import tables
-from bootcomp_pipeline.tabulating import with_interval
 
 _SHOWN = 8
 _ON_THE_SHEET = 10
@@ -80,6 +80,7 @@ def _summary(people: People, judged: pl.DataFrame, outfits: pl.DataFrame) -> dic
             "generator": weights.generator.name,
         },
         "sampling": asdict(people.sampling),
+        "training": training_summary(people.project, people.encoder, ENCODER),
     }
 
 
@@ -107,5 +108,4 @@ def write_report(people: People, key: str, metrics: dict[str, Any], truth: Truth
             steps=recipes.look_up(people.store, people.encoder).get("steps"),
             advice=[*next_steps(report)],
             shown=_SHOWN,
-            with_interval=with_interval,
         )

@@ -10,11 +10,15 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from bootcomp_models.files.history import History
 from bootcomp_models.images import fit_image, load_image, png_bytes
+from bootcomp_models.settings import Sampling
 from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.tabulating import with_interval
 
 _THUMBNAIL_HEIGHT = 256
+_CURVE_POINTS = 50
 
 
 def _data_uri(image: Image.Image) -> str:
@@ -34,12 +38,25 @@ def templates() -> Environment:
     )
 
 
+def training_summary(project: Project, key: str, part: str) -> dict[str, Any] | None:
+    """None for a model that was given, or that was trained before histories were kept."""
+    if not (history := History.read(project.model_folder(key) / part)):
+        return None
+    counts = {name: getattr(history, name) for name in ("published_step", "examples", "held_out")}
+    return {
+        "steps": len(history.losses),
+        **counts,
+        "loss": history.smoothed(_CURVE_POINTS),
+        "validation_loss": history.validations,
+    }
+
+
 class Page:
     """It notes the keys of the pictures that it shows, so that `bootcomp forget` can find it."""
 
-    def __init__(self, project: Project, name: str, showing: Iterable[str] = ()) -> None:
+    def __init__(self, project: Project, name: str, showing: Iterable[str] = (), size: Sampling | None = None) -> None:
         self._name, self._showing = name, {*showing}
-        self._pictures, self._size = Pictures(project), project.settings.composition.sampling
+        self._pictures, self._size = Pictures(project), size or project.settings.composition.sampling
 
     def picture(self, key: str) -> Image.Image:
         self._showing.add(key)
@@ -51,7 +68,7 @@ class Page:
         pages.filters["uri"] = lambda image: _data_uri(
             self.picture(image) if isinstance(image, str) else load_image(image)
         )
-        pages.globals["zip"] = zip
+        pages.globals |= {"zip": zip, "with_interval": with_interval}
         page = pages.get_template(f"{self._name}.html").render(report=figures, **more)
         (folder / f"{self._name}.html").write_text(page, encoding="utf-8")
         text = json.dumps({**figures, "pictures": sorted(self._showing)}, indent=2)

@@ -16,6 +16,7 @@ from bootcomp_pipeline.store.schema import CATEGORY, PHOTO, PNG, Column, stage_t
 
 PARSER = "parser"
 GARMENTS_PER_PHOTO = 3.5  # for estimates, until some have been parsed
+PNG_BYTES_PER_PIXEL = 0.525  # the mean of a segment and a product view; docs/operations.md has the method
 
 SEGMENTS = stage_table(
     "segments",
@@ -80,5 +81,9 @@ class ParsedSegments(RowAsset):
         photos = status.left + before(HumanPhotos).computed
         return Forecast(round(photos * self._per_photo()), status.rows, self.after(before))
 
-    def seconds_for(self, computed: int) -> float | None:
-        return super().seconds_for(round(computed / self._per_photo()))
+    def units(self, computed: int) -> int:
+        return round(computed / self._per_photo())
+
+    def bytes_for(self, computed: int) -> float:
+        size = self.settings.decomposition.sampling
+        return computed * size.height * size.width * PNG_BYTES_PER_PIXEL

@@ -13,11 +13,11 @@ from bootcomp_models.diffusion.backbones.unet.network import transformer_blocks
 from bootcomp_models.diffusion.backbones.unet.processors import ExtendedSelfAttention, wired
 from bootcomp_models.diffusion.backbones.unet.text import ClipEncoders
 from bootcomp_models.diffusion.outfit import Garments, Outfit
+from bootcomp_models.diffusion.rows import end_to_end
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.checkpoint import ENCODER, composer_sampling, learnt_fit
 from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.images import Fit
-from bootcomp_models.pixels import to_tensor
 from bootcomp_models.text.prompts import garment_prompt
 
 _SLOT = "bootcomp_attachment"
@@ -54,12 +54,12 @@ class Attachment(ExitStack):
         """Change the garments, without loading the encoder again."""
         outfit, template = Outfit(garments), self._sampling.garment_prompt
         text = self._backbone.text.cached([garment_prompt(category, template) for category in outfit.categories])
-        vae, pixels = self._backbone.vae, to_tensor(outfit.pictures(self._sampling, self._fit))
+        vae, pictures = self._backbone.vae, outfit.pictures(self._sampling, self._fit)
         with ExitStack() as stack:
             if vae.dtype == torch.float16 and vae.config.force_upcast:
                 stack.callback(torch.nn.Module.half, torch.nn.Module.float(vae))
-            latents = self._backbone.encode(pixels)
-        self._features: list[Tensor] = [layer.flatten(0, 1)[None] for layer in self._encoder.features(latents, text)]
+            latents = self._backbone.encode_pictures(pictures)
+        self._features: list[Tensor] = [end_to_end(layer)[None] for layer in self._encoder.read(latents, text)]
 
     def _before(self, unet: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         rows = len(arguments[0] if arguments else named["sample"])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from bootcomp_models.diffusion.backbones.network import Network, References
 from bootcomp_models.diffusion.backbones.text import Text
 from bootcomp_models.diffusion.backbones.unet import processors
 from bootcomp_models.diffusion.backbones.unet.processors import Skipped, Tap, TextKeys, Wiring, wired, wiring_of
+from bootcomp_models.diffusion.rows import Rows, end_to_end, row_lengths
 
 
 def transformer_blocks(unet: Any) -> list[Any]:
@@ -88,14 +89,15 @@ class UNet(Network):
     def features(self, latents: Tensor, text: Text) -> list[Tensor]:
         return [features for (features,) in self._read(latents, text, projected=False, cross=None)]
 
-    def attend_to(self, features: Sequence[Tensor], counts: Sequence[int]) -> References:
-        """Neighbours with equal counts share one attention call, so nothing is padded or masked."""
-        runs = [(count, len(list(members))) for count, members in groupby(counts)]
-        sizes = [count * rows for count, rows in runs]
+    def attend_to(self, features: Sequence[Rows], counts: Sequence[int]) -> References:
+        """Neighbours with as many reference tokens share one attention call, so nothing is padded or masked."""
         references = []
-        for layer, tokens in zip(self._self_attention, features, strict=True):
+        for layer, garments in zip(self._self_attention, features, strict=True):
+            tokens, lengths = end_to_end(garments), iter(row_lengths(garments))
+            runs = [(length, len([*alike])) for length, alike in groupby(sum(islice(lengths, n)) for n in counts)]
+            sizes = [length * rows for length, rows in runs]
             keys, values = layer.to_k(tokens).split(sizes), layer.to_v(tokens).split(sizes)
-            shapes = [(rows, count * tokens.shape[1], tokens.shape[2]) for count, rows in runs]
+            shapes = [(rows, length, tokens.shape[1]) for length, rows in runs]
             pieces = zip(shapes, keys, values, strict=True)
             references.append([Extension(shape[0], k.reshape(shape), v.reshape(shape)) for shape, k, v in pieces])
         return references
