@@ -10,7 +10,7 @@ from bootcomp_pipeline.assets.decomposed_garments import DecomposedGarments
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.assets.report import Report
 from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
-from bootcomp_pipeline.lineage import Result, Run, Status, rates
+from bootcomp_pipeline.lineage import Before, Forecast, Result, Run, Status, rates
 from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.store.tables import TEST
 
@@ -54,6 +54,12 @@ class DecompositionReport(Report):
                 done = run.launch(self.job, f"{__name__}.worker:run", self.pairs, key=key, decomposer=decomposer)
                 rates.record(self.store, self.job, max(1, len(self.pairs)), done["seconds"])
         return self.finish(key, is_new)
+
+    def forecast(self, status: Status, before: Before) -> Forecast:
+        redraws = (
+            garments := before(DecomposedGarments)
+        ).computed and not garments.reused  # new photos alone do not count
+        return self.remade(status, self.after(before) if redraws else self.after(before, SinglePairCorpus))
 
     def units(self, computed: int) -> int:
         return computed * self.settings.evaluation.outfits

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import lpips
 import numpy as np
@@ -14,6 +15,7 @@ from bootcomp_models.embedding import VisionModel
 from bootcomp_models.files.hub import Model
 from bootcomp_models.metrics import realism
 from bootcomp_models.metrics.dift import Dift
+from bootcomp_models.metrics.dists import Dists
 from bootcomp_models.metrics.fidelity import Fidelity, Match, averaged, multiplied
 from bootcomp_models.metrics.intervals import mean_of
 from bootcomp_models.metrics.mp_lpips import MpLpips
@@ -111,6 +113,19 @@ def test_lpips_agrees_with_its_package(vgg, tmp_path, monkeypatch, net):
     theirs = lpips.LPIPS(net=net, verbose=False)(to_tensor(first), to_tensor(second)).detach().flatten()
     assert theirs[0] > 0.01
     assert squared_distance(ours(first), ours(second)) == pytest.approx(theirs, abs=1e-5)
+
+
+def test_dists_agrees_with_its_package(monkeypatch):
+    DISTS = pytest.importorskip("DISTS_pytorch").DISTS
+    features = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])
+    weights = load_file(Model(VGG, "").locate() / "model.safetensors")
+    features.load_state_dict({k.removeprefix("features."): v for k, v in weights.items() if "feat" in k})
+    monkeypatch.setattr(torchvision.models, "vgg16", lambda **_: SimpleNamespace(features=features))
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))
+    others = [product(2), person(1), product(1)]
+    theirs = DISTS()(*(to_tensor(each) / 2 + 0.5 for each in ([product(1)] * 3, others))).detach()
+    assert theirs[0] > 0.1
+    assert Dists(VGG, "cpu")(product(1), others) == pytest.approx(theirs.tolist(), abs=1e-4)
 
 
 @pytest.mark.parametrize("matcher", ["patches", "dift"])

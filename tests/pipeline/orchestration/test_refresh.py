@@ -21,7 +21,15 @@ from tests.shops import Shop
 ROWS = ["human_photos", "parsed_segments", "decomposed_garments", "dreamsim_scores"]
 FILTER = ["filtered_multi_garment_set"]
 ENCODER = ["trained_encoder", "composition_encoder", "eval_report"]
-GARMENTS_ON = ["decomposed_garments", "dreamsim_scores", *FILTER, "captions", "eval_set", *ENCODER]
+GARMENTS_ON = [
+    "decomposed_garments",
+    "dreamsim_scores",
+    "decomposition_report",
+    *FILTER,
+    "captions",
+    "eval_set",
+    *ENCODER,
+]
 
 
 def at(tau, *assets):

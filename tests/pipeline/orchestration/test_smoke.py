@@ -39,6 +39,7 @@ GRAPH = {
     "eval_set": (None, {"human_photos", "single_pair_corpus", "decomposed_garments"}),
     "eval_report": ("tau", {"trained_encoder", "eval_set"}),
     "composition_encoder": (None, {"trained_encoder"}),
+    "decomposition_report": (None, {"decomposed_garments", "single_pair_corpus", "decomposition_model"}),
 }
 
 

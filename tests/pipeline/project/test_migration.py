@@ -32,8 +32,8 @@ def test_a_project_of_format_1_opens_whole_and_its_unfinished_training_resumes(t
         assert (old.run("composition_encoder"), launched) == ({}, [])
         assert contents(old.root) == before
         assert json.loads(old.command("verify", "--json"))["problems"] == []
-        assert old.run() == {"eval_report": 1}  # for its new metrics, from the people that it has
-        assert launched == [("evaluation", 0)]
+        assert old.run() == {"decomposition_report": 1, "eval_report": 1}  # from the pictures that it has
+        assert launched == [("decomposition_report", 2), ("evaluation", 0)]
         (tau,) = (
             name.partition("/")[2]
             for name in old.project.store.read(tables.HEADS)["key"]

@@ -11,7 +11,7 @@ from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.settings import Categories, Preset
-from bootcomp_pipeline.project.settings_file import settings_from
+from bootcomp_pipeline.project.settings_file import for_new_project, settings_from
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.sources.adding import add_source, create_project
 from tests.commands import init, refusal, shell
@@ -21,7 +21,17 @@ from tests.pictures import person, put
 @pytest.mark.parametrize("preset", get_args(Preset))
 def test_a_new_projects_file_says_what_its_preset_does(tmp_path, preset):
     create_project(tmp_path, preset, [], [])
-    assert Project.open(tmp_path).settings == settings_from({"preset": preset})
+    assert Project.open(tmp_path).settings == settings_from(for_new_project(preset))
+
+
+@pytest.mark.parametrize("preset", ["sdxl", "sd15", "released"])
+def test_only_a_new_project_trains_adapters_for_automatic_steps(preset):
+    for module in ("decomposition", "composition"):
+        new, old = (
+            getattr(settings_from(each), module).training for each in (for_new_project(preset), {"preset": preset})
+        )
+        assert (new.method, new.steps, new.held_out_share) == ("lora", "auto", 0.05)
+        assert (old.method, old.held_out_share) == ("full", 0)
 
 
 def test_the_real_presets_have_the_papers_and_the_authors_settings():
@@ -47,6 +57,8 @@ def test_the_real_presets_have_the_papers_and_the_authors_settings():
     [
         ("tua = 0.3", r"no setting tua \(did you mean tau\?\)"),
         ("[composition.training]\nSteps = 3", r"composition.training.Steps \(did you mean steps\?\)"),
+        ('[composition.training]\nsteps = "many"', r"composition.training.steps: .*integer.*'auto', not 'many'"),
+        ("[composition.sampling]\nreference_tokens = {hat = 4}", "at most 1, not 4.0 for 'hat'"),
         ("tau = 0", "tau: .*greater than 0, not 0"),
         ("tau = 0,4", "not valid TOML.*line 2"),
         ("[composition.training]\nsteps = true", "steps: .*integer"),
