@@ -12,6 +12,7 @@ from bootcomp_models.errors import BootCompError, CannotFit
 from bootcomp_models.files.history import History
 from bootcomp_models.metrics.dists import Dists
 from bootcomp_models.training.stepping import Stepper
+from bootcomp_models.world.cast import resident
 from bootcomp_pipeline.assets import trial
 from bootcomp_pipeline.assets.decomposition_report import DecompositionReport
 from bootcomp_pipeline.lineage.validation import held_out_photos
@@ -27,6 +28,10 @@ from tests.shops import Shop, workers_in_process
 
 def encoder_bytes(shop):
     return (shop.project.checkpoint / "comp/diffusion_pytorch_model.safetensors").read_bytes()
+
+
+def worn(name):
+    return [garment.category for garment in resident(name).outfit]
 
 
 def train_for(shop, steps):
@@ -129,10 +134,14 @@ def test_a_fine_tuned_encoder_has_both_training_sets_in_its_lineage(shop):
 
 def test_the_decomposers_report_compares_views_and_cut_outs_with_the_real_products(shop):
     shop.set("models.lpips=timm/vgg16.tv_in1k")
-    assert shop.run("decomposition_report") == {"decomposition_report": 1}
+    for category in ("shoes", "upper garment"):
+        name = next(each for each in (f"{category}-{n}" for n in range(99)) if category in worn(each))
+        shop.add(name, sells=worn(name).index(category), split="test")
+    assert shop.run("decomposition_report")["decomposition_report"] == 1
     asset = DecompositionReport(Weights(shop.project))
     report, pairs = json.loads(asset.page.with_suffix(".json").read_text()), asset.pairs
-    assert {*pairs["photo"]} == {*shop.library.photos().filter(split="test")["key"]}
+    assert len(pairs) == 2
+    assert {*pairs["photo"]} < {*shop.library.photos().filter(split="test")["key"]}
     assert [*report["metrics"]] == ["dists", "lpips", "dino", "fid"]
 
     dists = Dists("timm/vgg16.tv_in1k")
@@ -142,15 +151,12 @@ def test_the_decomposers_report_compares_views_and_cut_outs_with_the_real_produc
         assert [got["value"] / 100, got["cut_out"]["value"] / 100] == pytest.approx(dists(real, others), abs=1e-4)
     assert asset.page.read_text().count("real product</figcaption>") == 2
 
-    shop.command("forget", shop.photo("p7"), "--yes")
+    shop.command("forget", pairs["photo"][0], "--yes")
     assert not asset.page.exists()
 
 
 def test_with_no_test_pairs_the_decomposers_report_says_so(shop):
-    for name in ("p6", "p7"):
-        shop.remove(name)
-    shop.add("tested", split="test")
-    assert shop.run("decomposition_report")["decomposition_report"] == 1
+    """The shop's test products are of categories that it has no training pairs of."""
     assert "cannot be measured" in DecompositionReport(Weights(shop.project)).page.read_text()
 
 
