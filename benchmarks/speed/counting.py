@@ -103,23 +103,28 @@ class Counter:
             50,
         )
 
-    def objective(self, garments: int) -> Objective:
+    def objective(self, garments: int, lora: bool = False) -> Objective:
         """The encoder's or, with no garments, the decomposer's."""
+        learner = with_lora(self.network(), Training.lora_rank).half() if lora else self.network()
         if garments:
-            return EncoderObjective(self.backbone, self.network(), self.network(), PAPER_COMPOSER)
-        return DecomposerObjective(self.backbone, self.network(), RELEASED_DECOMPOSER)
+            return EncoderObjective(self.backbone, learner, self.network(), PAPER_COMPOSER)
+        return DecomposerObjective(self.backbone, learner, RELEASED_DECOMPOSER)
 
-    def backward(self, objective: Objective, garments: int, rows: int = 1) -> None:
+    def backward(self, objective: Objective, garments: int, rows: int = 1, small: int = 0) -> None:
         shape, count, text = LARGE if garments else SMALL, max(1, garments), self.backbone.text
         noisy, kept = self.latents(rows, shape), self.like.new_zeros(rows, dtype=torch.bool)
-        references = self.latents(rows * count, shape), text([""] * rows * count)
+        latents = self.latents(rows * count, shape)
+        if small:
+            latents = [*latents[small:], *latents[:small, :, ::2, ::2]]
+        references = latents, text([""] * rows * count)
         objective(
             Batch(noisy, noisy, self.timestep.expand(rows), text([""] * rows), kept, *references, [count] * rows)
         ).sum().backward()
 
-    def training(self, garments: int, *, checkpoints: bool = False) -> float:
-        (objective := self.objective(garments)).checkpoint_gradients(checkpoints)
-        return tflop(lambda: self.backward(objective, garments))
+    def training(self, garments: int, *, checkpoints: bool = False, lora: bool = False, small: int = 0) -> float:
+        """`small` of the garments have a quarter of the tokens."""
+        (objective := self.objective(garments, lora)).checkpoint_gradients(checkpoints)
+        return tflop(lambda: self.backward(objective, garments, small=small))
 
 
 def tflop(work: Callable[[], object]) -> float:
@@ -144,6 +149,14 @@ def operations() -> dict[str, float]:
         "  without": counter.training(0),
         "Train the encoder on 3 garments, checkpointing": counter.training(3, checkpoints=True),
         "  without ": counter.training(3),
+        "Train the decomposer with LoRA, checkpointing": counter.training(0, checkpoints=True, lora=True),
+        "  without  ": counter.training(0, lora=True),
+        "Train the encoder with LoRA, checkpointing": counter.training(3, checkpoints=True, lora=True),
+        "  without   ": counter.training(3, lora=True),
+        "  one garment at a quarter of the tokens, checkpointing": counter.training(
+            3, checkpoints=True, lora=True, small=1
+        ),
+        "  without    ": counter.training(3, lora=True, small=1),
     }
 
 

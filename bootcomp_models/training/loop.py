@@ -64,6 +64,8 @@ def train(
     """
     if not examples:
         raise BootCompError("There are no examples to train on. Give at least one.")
+    if objective.has_lora != (training.method == "lora"):
+        raise BootCompError('A network that comes from with_lora needs method = "lora", and no other network takes it.')
     is_auto, training = training.steps == "auto", training.planned(objective.part, len(examples))
     steps = prepare_data(accelerator, objective, [*examples, *held_out], load, training, folders.encodings)
     stepper = Stepper(accelerator, objective, replace(steps, examples=examples))

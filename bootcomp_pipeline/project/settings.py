@@ -215,6 +215,7 @@ class Settings(Section):
         for setting, lists in (
             ("categories.coarse", self.categories.coarse),
             ("evaluation.slots", self.evaluation.slots),
+            ("composition.sampling.reference_tokens", {"": [*self.composition.sampling.reference_tokens]}),
         ):
             if unknown := {name for names in lists.values() for name in names} - known:
                 raise ValueError(f"{setting} names '{min(unknown)}', which is not in categories.spellings")

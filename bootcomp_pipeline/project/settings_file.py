@@ -35,7 +35,8 @@ def _preset(name: object) -> dict[str, Any]:
         said = "No preset is set" if name is None else f"There is no preset '{name}'"
         raise BootCompError(f"{said}. Set preset to one of: {', '.join(get_args(Preset))}.")
     values = tomllib.loads((_PRESETS / f"{name}.toml").read_text(encoding="utf-8"))
-    return _merged(_preset(values.pop("extends")), values) if "extends" in values else values
+    under = _preset(values.pop("extends")) if "extends" in values else {}
+    return _merged(under | {"init": {}} if "init" in values else under, values)  # its own [init] replaces its parent's
 
 
 def for_new_project(preset: str) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def test_the_real_presets_have_the_papers_and_the_authors_settings():
         ("[composition.training]\nSteps = 3", r"composition.training.Steps \(did you mean steps\?\)"),
         ('[composition.training]\nsteps = "many"', r"composition.training.steps: .*integer.*'auto', not 'many'"),
         ("[composition.sampling]\nreference_tokens = {hat = 4}", "at most 1, not 4.0 for 'hat'"),
+        ("[composition.sampling]\nreference_tokens = {hats = 0.5}", "reference_tokens names 'hats'"),
         ("tau = 0", "tau: .*greater than 0, not 0"),
         ("tau = 0,4", "not valid TOML.*line 2"),
         ("[composition.training]\nsteps = true", "steps: .*integer"),
