@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -80,13 +81,13 @@ def train(
         objective.expect((last - done) * training.batch_size / accelerator.num_processes, compile)
     if held_out and not done:
         history.validations.append((0, stepper.validation_loss(held_out)))
-    left = range(done, done if is_auto and history.has_stalled else last)
-    batches_ahead = overlapped(stepper.steps.__getitem__, left, accelerator.device)
+    ahead = overlapped(stepper.steps.__getitem__, range(done, last), accelerator.device)
+    left = takewhile(lambda _: not (is_auto and history.has_stalled), ahead)
     signals: list[bool] = []
     with (
         on_sigterm(lambda: signals.append(True)),
         closing(SummaryWriter(folders.tensorboard, purge_step=done + 1)) if main else nullcontext() as board,
-        tqdm(batches_ahead, f"training {objective.part}", last, initial=done, unit="step", disable=not main) as bar,
+        tqdm(left, f"training {objective.part}", last, initial=done, unit="step", disable=not main) as bar,
     ):
         for step, batches in enumerate(bar, start=done + 1):
             metrics = stepper(step, batches)
@@ -110,8 +111,6 @@ def train(
             if board and not stepper.is_sharded and (step % training.preview_every == 0 or is_last):
                 with accelerator.autocast():
                     board.add_image("samples", _preview(objective, held_out or examples, load), step, dataformats="HWC")
-            if is_last:
-                break
         stepper.optimizer.state.clear()  # joining the shards needs its memory
         history.published_step = progress.go_back_to_best(history) if is_auto else last
         history.examples, history.held_out = len(examples), len(held_out)

@@ -1,6 +1,7 @@
 """Runs each job's models on a few blank inputs, and records their speed and memory. A script, given a task's folder."""
 
 import gc
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -134,6 +135,7 @@ def _measure(prepare: Callable[[], Work], import_seconds: float, ranks: int) -> 
 
 
 def main(folder: Path) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # there is nothing to save
     follow_parent(folder)
     tune_process()
     task, import_seconds = Task.load(folder), time.time() - psutil.Process().create_time()

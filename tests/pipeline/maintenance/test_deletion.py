@@ -95,6 +95,7 @@ def test_forget_refuses_a_stranger_and_a_busy_project(shop):
 
 
 def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
+    assert shop.command("prune", "--yes").splitlines()[1].startswith("  2 states to train on from")
     assert "Nothing to delete" in shop.command("prune")
     old = shop.library.garments()["key"]
     shop.set("decomposition.training.seed=1")
@@ -110,7 +111,7 @@ def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
     shop.command("prune", input="y\n")
     assert whole(shop, GARMENTS)["key"].to_list() == current["key"].to_list()
     assert not {*old} & {*whole(shop, SCORES)["input"]}
-    assert [len(list((shop.project.data / name).iterdir())) for name in ("models", "reports")] == [2, 1]
+    assert [len(list((shop.project.data / name).iterdir())) for name in ("models", "reports")] == [2, 2]
     assert shop.run() == {}
 
 

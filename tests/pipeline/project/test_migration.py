@@ -33,7 +33,7 @@ def test_a_project_of_format_1_opens_whole_and_its_unfinished_training_resumes(t
         assert contents(old.root) == before
         assert json.loads(old.command("verify", "--json"))["problems"] == []
         assert old.run() == {"decomposition_report": 1, "eval_report": 1}  # from the pictures that it has
-        assert launched == [("decomposition_report", 2), ("evaluation", 0)]
+        assert launched == [("decomposition_report", 0), ("evaluation", 0)]
         (tau,) = (
             name.partition("/")[2]
             for name in old.project.store.read(tables.HEADS)["key"]
