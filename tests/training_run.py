@@ -23,6 +23,7 @@ from bootcomp_models.training.objectives import DecomposerObjective, EncoderObje
 from bootcomp_models.training.ranks import start_accelerator
 
 SIZE = {"height": 32, "width": 24, "steps": 2}
+HELD_OUT = [Example("900", "a model", (("hat", "901"),)), Example("910", "blue hat", (("hat", "911"),))]
 SETTINGS = {
     "steps": 5,
     "batch_size": 5,
@@ -125,5 +126,6 @@ if __name__ == "__main__":
         run(
             objective_for(part, base, json.loads(changes).get("method", "full")),
             Path(folder, part),
+            HELD_OUT,
             **json.loads(changes),
         )

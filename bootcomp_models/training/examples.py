@@ -99,4 +99,4 @@ def _name(size: Size | None) -> str:
 
 
 def _in_batches(kind: str, keys: Sequence[str]) -> Iterator[Sequence[str]]:
-    return batched(tqdm(keys, f"encoding {kind}s", unit=kind, disable=not keys), _BATCH)
+    return batched(tqdm(keys, f"encoding {kind}s", unit=kind, delay=1), _BATCH)

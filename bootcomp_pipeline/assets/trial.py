@@ -45,7 +45,6 @@ from bootcomp_pipeline.assets.training import objective_for
 from bootcomp_pipeline.lineage import rates
 from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.project.weights import Weights
-from bootcomp_pipeline.startup import run_and_exit
 from bootcomp_pipeline.workers.embedder import Embedder
 from bootcomp_pipeline.workers.lifeline import follow_parent, tell_parent
 
@@ -173,4 +172,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_and_exit(lambda: main(Path(sys.argv[1])))
+    main(Path(sys.argv[1]))

@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from bootcomp_models import BootCompError, Composer, Decomposer
 from bootcomp_models.errors import Stopped
+from bootcomp_models.files.history import History
 from bootcomp_models.settings import Training
 from bootcomp_models.text.prompts import GARMENT
 from bootcomp_models.training import examples, memory
@@ -27,6 +28,7 @@ from bootcomp_models.training.stepping import Stepper
 from tests import training_run
 from tests.pictures import put
 from tests.training_run import (
+    HELD_OUT,
     SETTINGS,
     break_at_step,
     examples_for,
@@ -118,7 +120,11 @@ def test_two_ranks_with_accumulation_give_one_ranks_result(tiny, tmp_path, shard
     assert "returned a view" not in done.stderr
     start = load_file(base / "unet" / "diffusion_pytorch_model.safetensors")
     for part in ("decomp", "comp"):
-        run(objective_for(part, base), tmp_path / part, **size)
+        run(objective_for(part, base), tmp_path / part, HELD_OUT, **size)
+        got, want = (
+            History.read(each / part / "checkpoint" / part).validations for each in (tmp_path / "two", tmp_path)
+        )
+        assert dict(got) == pytest.approx(dict(want), rel=1e-3)
         assert_same_training(weights_in(two := tmp_path / "two" / part, part), weights_in(tmp_path / part, part), start)
         assert len([*two.glob("progress/step-*4/optimizer*")]) == (1 if sharding == "none" else 2)
 

@@ -13,11 +13,9 @@ from bootcomp_models import Composer, Outfit, settings
 from bootcomp_models.files.history import History
 from bootcomp_models.settings import Training
 from bootcomp_models.training import loop, stepping
-from bootcomp_models.training.examples import Example
 from bootcomp_models.training.stepping import Stepper
-from tests.training_run import break_at_step, interrupt, load, objective_for, run
+from tests.training_run import HELD_OUT, break_at_step, interrupt, load, objective_for, run
 
-HELD_OUT = [Example("900", "a model", (("hat", "901"),)), Example("910", "blue hat", (("hat", "911"),))]
 methods = pytest.mark.parametrize("method", ["full", "lora"])
 
 
@@ -76,6 +74,30 @@ def test_auto_stops_when_validation_stalls_and_saves_its_best_step_even_after_a_
     assert_equal(tmp_path / "killed", tmp_path / "three")
 
     assert trained("stated", losses[:8] + [9] * 4, steps=10) == history_in(tmp_path / "stated").published_step == 10
+
+
+def test_a_sharded_training_validates_and_goes_back_to_its_best_step(tiny, tmp_path, often, monkeypatch):
+    measure, penalties = Stepper.validation_loss, iter([0, 9, 0, 9, 9, 9, 9])
+    run(objective_for("decomp", tiny("sdxl")), tmp_path / "two", HELD_OUT, steps=2, decay_share=0)
+    monkeypatch.setattr(Stepper, "validation_loss", lambda *given: measure(*given) + next(penalties))
+    try:
+        run(
+            objective_for("decomp", tiny("sdxl")),
+            tmp_path / "auto",
+            HELD_OUT,
+            steps="auto",
+            decay_share=0,
+            sharding="host",
+        )
+    finally:
+        torch.distributed.destroy_process_group()
+    got, want = (history_in(tmp_path / name) for name in ("auto", "two"))
+    assert (len(got.losses), got.published_step) == (6, 2)
+    assert got.validations[2] == pytest.approx(want.validations[2], rel=1e-4)
+    first, second = (
+        torch.cat([each.flatten() for each in weights_in(tmp_path / name).values()]) for name in ("auto", "two")
+    )
+    assert (first - second).abs().mean() < 1e-5  # a step moves each by about 1e-3
 
 
 @methods
