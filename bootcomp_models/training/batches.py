@@ -32,8 +32,10 @@ class Batch:
     counts: list[int]
 
     def to(self, device: torch.device) -> "Batch":
-        whole = {name: value.to(device) for name, value in vars(self).items() if not isinstance(value, list)}
-        return replace(self, **{"references": [each.to(device) for each in self.references], **whole})
+        moved = {name: value.to(device) for name, value in vars(self).items() if not isinstance(value, list)}
+        if isinstance(self.references, list):
+            moved["references"] = [each.to(device) for each in self.references]
+        return replace(self, **moved)
 
 
 @lru_cache(maxsize=4)

@@ -23,7 +23,7 @@ from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_models.perception.captioner import Captioner
 from bootcomp_models.perception.parser import Parser
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.runtime.batching import full_batch
+from bootcomp_models.runtime.batching import Shrinking, full_batch
 from bootcomp_models.runtime.loading import pick_device, tune_process
 from bootcomp_models.settings import Sampling
 from bootcomp_models.text.categories import BAG, HAT, PANTS, SHOES, UPPER
@@ -104,15 +104,17 @@ class _Jobs:
 
     def segments(self) -> Work:
         parser, batch = Parser(self._weights.model("models.parser"), self._device), self._batch(self._small)
-        return partial(parser, batch), len(batch)
+        return partial(Shrinking(), parser, batch), len(batch)
 
     def scores(self) -> Work:
         self._weights.scorer()  # it raises rather than download
-        return partial(load_scorer(self._weights, self._device), batch := self._batch(self._small), batch), len(batch)
+        scorer, batch = load_scorer(self._weights, self._device), self._batch(self._small)
+        return partial(Shrinking(), lambda some: scorer(some, some), batch), len(batch)
 
     def captions(self) -> Work:
         model, batch = self._weights.model("models.captioner"), self._batch(self._small)
-        return partial(Captioner(model, self._settings.corpus.caption_instruction, self._device), batch), len(batch)
+        captioner = Captioner(model, self._settings.corpus.caption_instruction, self._device)
+        return partial(Shrinking(), captioner, batch), len(batch)
 
     def comparing(self) -> Work:
         return partial(Comparer(self._weights, self._device), [_blank(self._small)] * 3), 1
