@@ -13,6 +13,10 @@ app = Typer()
 
 _REJECTIONS_SHOWN = 20
 
+Columns = Annotated[
+    list[str] | None, Option(metavar="NAME=HEADING", help="A catalogue's own heading for a column or a category.")
+]
+
 
 @app.command()
 def init(
@@ -20,11 +24,12 @@ def init(
     preset: Annotated[str, Option(help="The starting settings: smoke, demo, released, sdxl or sd15.")] = "demo",
     source: Annotated[list[Path] | None, Option(help="Photos or a catalogue, to use instead of demo data.")] = None,
     assignments: Assignments = None,
+    column: Columns = None,
 ) -> None:
     """Create a project."""
     from bootcomp_pipeline.sources.adding import create_project
 
-    say(*create_project(folder, preset, source or [], assignments or []))
+    say(*create_project(folder, preset, source or [], assignments or [], column or []))
     say(f"Made {folder / 'bootcomp.toml'}. Next: cd {shlex.quote(str(folder))} && source env.sh && bootcomp run")
 
 
@@ -32,12 +37,25 @@ def init(
 def add(
     path: Annotated[Path, Argument(help="A folder of photos, a dataset or a catalogue. It is never modified.")],
     in_place_of: Annotated[Path | None, Option(metavar="OLD", help="Its old path, if a source has moved.")] = None,
+    column: Columns = None,
 ) -> None:
     """Add a source of photos to the project. Its layout is detected automatically."""
     from bootcomp_pipeline.project.project import Project
     from bootcomp_pipeline.sources.adding import add_source
 
-    say(add_source(Project.open(), path, in_place_of))
+    say(add_source(Project.open(), path, in_place_of, column or []))
+
+
+@app.command()
+def words(as_json: AsJson = False) -> None:
+    """Show how each category and label name in the sources is read."""
+    with importing():
+        from bootcomp_pipeline.corpus.words import describe, words_in_sources
+        from bootcomp_pipeline.project.project import Project
+
+    with json_output(as_json) as set_json:
+        found = words_in_sources(Project.open())
+        set_json(found) if as_json else say(*describe(found))
 
 
 @app.command()

@@ -14,7 +14,7 @@ from bootcomp_models.images import as_srgb, opened
 from bootcomp_models.keys import bytes_key
 from bootcomp_pipeline.cores import usable_cores
 from bootcomp_pipeline.project.locations import read_bytes, stamp_of
-from bootcomp_pipeline.sources.schemes import SCHEMES
+from bootcomp_pipeline.sources.schemes import names_in
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import FINGERPRINTS
 
@@ -55,7 +55,7 @@ def small_copy(data: bytes, side: int) -> tuple[Image.Image, tuple[int, int], in
 
 
 def load_labels(data: bytes, read_as: str) -> Image.Image:
-    return load_mask(data) if read_as == MASK else load_label_map(data, len(SCHEMES[read_as]))
+    return load_mask(data) if read_as == MASK else load_label_map(data, len(names_in(read_as)))
 
 
 def examine(location: str, read_as: str) -> Fingerprint | str:

@@ -33,7 +33,11 @@ def list_sources(project: Project) -> list[Listing]:
         raise BootCompError(
             "The project has no sources.\nAdd a folder of photos or a catalogue with `bootcomp add PATH`."
         )
-    return [read_source(path, is_alone=len({*paths}) == 1, project=project.root) for path in dict.fromkeys(paths)]
+    columns = {project.path(source): own for source, own in project.settings.columns.items()}
+    return [
+        read_source(path, is_alone=len({*paths}) == 1, project=project.root, columns=columns.get(path))
+        for path in dict.fromkeys(paths)
+    ]
 
 
 def scan(project: Project, listings: list[Listing] | None = None) -> Scan:

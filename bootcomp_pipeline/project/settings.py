@@ -90,10 +90,17 @@ _VOCABULARIES: dict[str, dict[str, Any]] = {
         "other": ["belt", "gloves", "socks", "tie", "necklace", "earrings", "bracelet", "ring", "watch", "swimwear"],
     },
 }
+_MORE_SPELLINGS = {UPPER: ["cape", "longsleeve"], SHOES: ["pumps", "wedges", "flats", "clogs"]}
+_VOCABULARIES["fashion-2"] = {
+    **(_first := _VOCABULARIES["fashion-1"]),
+    "spellings": {name: [*words, *_MORE_SPELLINGS.get(name, ())] for name, words in _first["spellings"].items()},
+    "other": [*_first["other"], "bra", "panties", "stockings", "tights", "umbrella", "wallet"],
+}
+NEWEST_VOCABULARY = "fashion-2"
 
 
 class Categories(Section):
-    extends: Literal["fashion-1", "none"] = "fashion-1"
+    extends: Literal["fashion-1", "fashion-2", "none"] = "fashion-1"
     """The built-in vocabulary that is added to the entries below. To delete built-in entries, first set "none"."""
     spellings: dict[str, list[str]] = {}
     """Each category, with the synonyms that catalogues and parsers' labels may use for it."""
@@ -194,6 +201,8 @@ class Settings(Section):
     """Seeds the noise of the generated product views, and the choice of test outfits."""
     sources: list[str] = []
     """Folders and catalogues of photos; see `bootcomp add`. If empty, the smoke and demo presets use drawn photos."""
+    columns: dict[str, dict[str, str]] = {}
+    """For a source whose catalogue has other headings: its heading for each column. See `bootcomp add --column`."""
     models: Models
     """Each model is a folder, or a Hugging Face hub name (owner/name or owner/name@revision)."""
     scorer: Scorer

@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import write_whole
 from bootcomp_models.text.prompts import well_formed
-from bootcomp_pipeline.project.settings import Categories, Preset, Settings
+from bootcomp_pipeline.project.settings import NEWEST_VOCABULARY, Categories, Preset, Settings
 from bootcomp_pipeline.text_files import read_text
 
 NAME = "bootcomp.toml"
@@ -41,7 +41,7 @@ def _preset(name: object) -> dict[str, Any]:
 
 def for_new_project(preset: str) -> dict[str, Any]:
     """A preset's `[init]` table. These are written into a new file, so that they change no existing project."""
-    return {"preset": preset, **_preset(preset).get("init", {})}
+    return {"preset": preset, "categories": {"extends": NEWEST_VOCABULARY}, **_preset(preset).get("init", {})}
 
 
 def _schema_at(path: Sequence[str | int]) -> dict[str, Any]:
@@ -147,13 +147,16 @@ def write_settings(path: Path, settings: Settings) -> None:
     write_whole(path, tomlkit.dumps(document))
 
 
-def put_source(path: Path, source: str, in_place_of: str | None) -> None:
+def put_source(path: Path, source: str, in_place_of: str | None, columns: Mapping[str, str]) -> None:
     document = tomlkit.parse(read_text(path))
     sources = document.setdefault("sources", [])
     if in_place_of is None:
         sources.append(source)
     else:
         sources[sources.index(in_place_of)] = source
+        document.get("columns", {}).pop(in_place_of, None)
+    if columns:
+        document.setdefault("columns", tomlkit.table(is_super_table=True))[source] = columns
     write_whole(path, tomlkit.dumps(document))
 
 

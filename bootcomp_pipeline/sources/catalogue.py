@@ -1,27 +1,31 @@
 """A retailer's own catalogue: a row for each photo, or for each garment in it. Paths are relative to the file."""
 
 import re
-from collections.abc import Container, Iterator
+import shlex
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.project.locations import location_of
-from bootcomp_pipeline.sources.catalogue_files import Row, read_rows
+from bootcomp_pipeline.sources.catalogue_files import GARMENT_OF, Row, read_rows
 from bootcomp_pipeline.sources.folders import Folder, folded
-from bootcomp_pipeline.sources.listing import Entry, Found, Item, Rejection, Role, split_named
+from bootcomp_pipeline.sources.listing import Entry, Found, Hint, Item, Rejection, split_named
 from bootcomp_pipeline.sources.table_files import TableFile, may_be_a_table, pictures_named_in
 
 NAME = "a catalogue"
 
-_ROLES: dict[str, Role] = {"person": "photo", "garment": "product", "mask": "labels"}
+_FILES = ("person", "garment", "mask")
 
 
-def rows_if_catalogue(folder: Folder, name: str, pictures: Container[str]) -> list[Row] | None:
+def rows_if_catalogue(
+    folder: Folder, name: str, pictures: Container[str], columns: Mapping[str, str]
+) -> list[Row] | None:
     """A table that names any of a source's pictures is a catalogue. `pictures` has their names, folded.
 
     One that cannot be read stops everything, since without it products and test photos would be trained on.
     """
-    table = TableFile(path := folder.path / name)
+    table = TableFile(path := folder.path / name, columns)
     if name.startswith((".", "~$")) or not may_be_a_table(path):
         return None
     try:
@@ -46,9 +50,16 @@ def _why_missing(typed: str) -> str:
 
 
 def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
+    for heading in dict.fromkeys(heading for row in rows for heading in row.unread):
+        example = shlex.quote(f"garment={heading}")
+        yield Hint(
+            f"The column '{heading}' of {path.name} names pictures, but is not read. "
+            f"If they are product photos, add the source again with --column {example}."
+        )
     for row in rows:
         place = f"{location_of(path)}, {row.place}"
-        typed = {column: row.cells[column] for column in _ROLES if column in row.cells}
+        by_category = {name: name.removeprefix(GARMENT_OF) for name in row.cells if name.startswith(GARMENT_OF)}
+        typed = {column: row.cells[column] for column in (*_FILES, *by_category) if column in row.cells}
         files = {column: location_of(found) for column, text in typed.items() if (found := folder.resolve(text))}
         yield from map(Found, files.values())
         missing = {
@@ -68,9 +79,9 @@ def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
             for column, location in files.items():
                 yield Rejection(location, "other", f"it is the {column} on {where}, which is rejected")
             continue
-        if "garment" in missing:
-            yield Rejection(place, "product", missing["garment"])
-        yield Entry(
+        if lacking := [missing[column] for column in ("garment", *by_category) if column in missing]:
+            yield Rejection(place, "product", "; ".join(lacking))
+        entry = Entry(
             photo=files["person"],
             product=files.get("garment"),
             category=row.cells.get("category"),
@@ -78,3 +89,6 @@ def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
             caption=row.cells.get("caption"),
             split=split_named(split or ""),
         )
+        yield entry
+        for column in (column for column in by_category if column in files):
+            yield replace(entry, product=files[column], category=by_category[column], labels=None)

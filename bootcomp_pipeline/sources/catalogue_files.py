@@ -3,22 +3,31 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import SUFFIXES as PICTURES
+from bootcomp_models.text.categories import DRESS, UPPER, category_of
 from bootcomp_pipeline.sources.listing import split_named
 from bootcomp_pipeline.sources.table_files import WORKBOOKS, TableFile, picture_names
 
 COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
-_EXPECTED = f"Name the column of photos 'person'. The optional columns are: {', '.join(COLUMNS[1:])}."
+_EXPECTED = (
+    "Say which one has the photos of people, with --column person=HEADING. "
+    f"The optional columns are: {', '.join(COLUMNS[1:])}."
+)
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
+
+
+GARMENT_OF = "garment of category "  # starts the name of a column that has one category's products
+_DRESSCODE_MR = {"upper": UPPER, "lower": "lower body", "overall": DRESS, "bottom": "bottoms", "bottoms": "bottoms"}
 
 
 @dataclass(frozen=True)
@@ -26,16 +35,35 @@ class Row:
     place: str  # such as "line 7"
     cells: dict[str, str]  # known columns that are not blank
     problem: str | None = None
+    unread: tuple[str, ...] = ()  # the headings of other columns in which it names a picture
 
 
 def _heading(text: object) -> str:
     return str(text).strip().casefold()
 
 
-def _check_headings(path: Path, headings: Iterable[object]) -> None:
-    names = [_heading(heading) for heading in headings]
+@lru_cache(maxsize=4096)
+def _column(heading: str, own: tuple[tuple[str, str], ...]) -> str:
+    """What a heading stands for. Empty, if the user has given its name to another column."""
+    if meant := next((_heading(name) for name, typed in own if _heading(typed) == heading), None):
+        return meant if meant in COLUMNS else GARMENT_OF + meant
+    if heading in COLUMNS:
+        return "" if any(_heading(name) == heading for name, _ in own) else heading
+    word = re.sub(r"[\s_-]+(image|photo|picture|path|file)$", "", heading)
+    category = _DRESSCODE_MR.get(word) or (category_of(word) and word)
+    return GARMENT_OF + category if category else heading
+
+
+def _columns(table: TableFile, headings: Iterable[object]) -> list[str]:
+    return [_column(_heading(each), (*table.columns.items(),)) for each in headings]
+
+
+def _check_headings(table: TableFile, headings: Iterable[object]) -> None:
+    path, typed = table.path, [*map(_heading, headings)]
+    names, shown = _columns(table, typed), ", ".join(name[:30] for name in typed[:20]) or "none"
+    if absent := [heading for heading in table.columns.values() if _heading(heading) not in typed]:
+        raise BootCompError(f"{path} has no column '{absent[0]}'. Its columns are: {shown}.")
     if "person" not in names:
-        shown = ", ".join(name[:30] for name in names[:8]) or "none"
         raise BootCompError(f"{path} has no 'person' column. Its columns are: {shown}. {_EXPECTED}")
     for column in COLUMNS:
         if names.count(column) > 1:
@@ -47,20 +75,29 @@ def _check_headings(path: Path, headings: Iterable[object]) -> None:
             raise BootCompError(f"{path} has a column '{slips[0]}'. Rename it '{column}' if it is that, or remove it.")
 
 
-def _row(place: str, pairs: Iterable[tuple[object, object]], problem: str | None = None) -> Row:
-    cells = {}
-    for heading, value in pairs:
-        if (name := _heading(heading)) in COLUMNS and value is not None:
-            if isinstance(value, list | dict | bytes):
-                problem = f"its {name} is not text; give each garment its own row"
-            elif (text := str(value).strip()).casefold() not in _BLANKS:
+def _row(table: TableFile, place: str, pairs: Iterable[tuple[object, object]], problem: str | None = None) -> Row:
+    cells, unread = dict[str, str](), []
+    for heading, value in (pair for pair in pairs if pair[1] is not None):
+        (name,), text = _columns(table, [heading]), str(value).strip()
+        is_picture = text.lower().endswith((*PICTURES,))
+        is_mapped = name.startswith(GARMENT_OF) and name.removeprefix(GARMENT_OF) in map(_heading, table.columns)
+        if name in COLUMNS or is_mapped or (is_picture and name.startswith(GARMENT_OF)):
+            if isinstance(value, list | dict | bytes) or cells.get(name, text) != text:
+                problem = (
+                    f"its {name} is not text; give each garment its own row"
+                    if name not in cells
+                    else f"two of its columns have a {name}"
+                )
+            elif text.casefold() not in _BLANKS:
                 cells[name] = text
-    return Row(place, cells, problem)
+        elif is_picture:
+            unread.append(str(heading).strip())
+    return Row(place, cells, problem, (*unread,))
 
 
-def _likeness(cells: Iterable[object]) -> tuple[bool, int, bool]:
+def _likeness(table: TableFile, cells: Iterable[object]) -> tuple[bool, int, bool]:
     """To a header."""
-    names = {*map(_heading, cells)}
+    names = {*_columns(table, cells)}
     return "person" in names, len(names & {*COLUMNS}), len(names) > 1
 
 
@@ -72,9 +109,9 @@ def _csv(table: TableFile) -> Iterator[Row]:
         return next(csv.reader([lines[number][:65536]], delimiter=separator, skipinitialspace=True), [])
 
     choices = [(number, separator) for number in range(len(lines)) for separator in _SEPARATORS]
-    start, separator = max(choices, key=lambda choice: _likeness(headings(*choice)), default=(0, ","))
+    start, separator = max(choices, key=lambda choice: _likeness(table, headings(*choice)), default=(0, ","))
     header = headings(start, separator) if lines else []
-    _check_headings(path, header)
+    _check_headings(table, header)
     reader = csv.reader(islice(io.StringIO(text), start + 1, None), delimiter=separator, skipinitialspace=True)
     for cells in reader:
         if [*map(_heading, cells)] != [*map(_heading, header)]:  # joined files repeat their header
@@ -83,7 +120,7 @@ def _csv(table: TableFile) -> Iterator[Row]:
                 problem = f"it has more cells than the header; put text that holds '{separator}' in quotes"
             elif any(_has_swallowed_rows(cell) for cell in cells if "\n" in cell):
                 raise BootCompError(f"{path} has an unclosed quote before line {start + 2 + reader.line_num}.")
-            yield _row(f"line {start + 1 + reader.line_num}", zip(header, cells, strict=False), problem)
+            yield _row(table, f"line {start + 1 + reader.line_num}", zip(header, cells, strict=False), problem)
 
 
 def _has_swallowed_rows(cell: str) -> bool:
@@ -99,43 +136,49 @@ def _json_lines(table: TableFile) -> Iterator[Row]:
             try:
                 record = json.loads(line)
                 headings |= dict.fromkeys(map(_heading, record.keys()))
-                rows.append(_row(f"line {number}", record.items()))
+                rows.append(_row(table, f"line {number}", record.items()))
             except ValueError, AttributeError:
                 rows.append(Row(f"line {number}", {}, "it is not a JSON object on one line"))
     if rows and not headings:
         raise BootCompError(f"{table.path} is not JSON Lines, which has one JSON object on each line.")
-    _check_headings(table.path, headings)
+    _check_headings(table, headings)
     yield from rows
 
 
 def _parquet(table: TableFile) -> Iterator[Row]:
     with table.parquet() as file:
-        _check_headings(table.path, names := file.schema_arrow.names)
-        batches = file.iter_batches(columns=[name for name in names if _heading(name) in COLUMNS])
+        _check_headings(table, file.schema_arrow.names)
+        batches = file.iter_batches(
+            columns=[
+                each.name
+                for each in file.schema_arrow
+                if str(each.type).endswith("string") or _columns(table, [each.name])[0] in COLUMNS
+            ]
+        )
         for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
-            yield _row(f"row {number}", record.items())
+            yield _row(table, f"row {number}", record.items())
 
 
 def _json(table: TableFile) -> Iterator[Row]:
-    _check_headings(table.path, {_heading(name): None for record in table.records for name in record})
+    _check_headings(table, {_heading(name): None for record in table.records for name in record})
     for number, record in enumerate(table.records, start=1):
-        yield _row(f"object {number}", record.items())
+        yield _row(table, f"object {number}", record.items())
 
 
 def _workbook(table: TableFile) -> Iterator[Row]:
     """Every sheet that has a `person` column or names pictures. A sheet called test or train is that split."""
-    path, tables = table.path, {}
+    tables = {}
     for name, rows in table.sheets.items():
-        start = max(range(min(len(rows), _TITLE_LINES)), key=lambda n: _likeness(rows[n]), default=0)
-        if rows and (_likeness(rows[start])[0] or any(picture_names(cell for row in rows for cell in row))):
+        start = max(range(min(len(rows), _TITLE_LINES)), key=lambda n: _likeness(table, rows[n]), default=0)
+        if rows and (_likeness(table, rows[start])[0] or any(picture_names(cell for row in rows for cell in row))):
             tables[name] = start, rows
     if not tables:
-        _check_headings(path, ())
+        _check_headings(table, ())
     for name, (start, rows) in tables.items():
-        _check_headings(path, filter(None, header := rows[start]))
+        _check_headings(table, filter(None, header := rows[start]))
         for number, cells in enumerate(rows[start + 1 :], start=start + 2):
             if cells != header:
-                row = _row(f"sheet {name}, row {number}", zip(header, cells, strict=True))
+                row = _row(table, f"sheet {name}, row {number}", zip(header, cells, strict=True))
                 if row.cells and split_named(name):
                     row.cells.setdefault("split", name)
                 yield row

@@ -58,7 +58,14 @@ class Found:
     location: str
 
 
-Item = Entry | Rejection | Found
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """Something that the user may have meant to be read, and how to have it read."""
+
+    text: str
+
+
+Item = Entry | Rejection | Found | Hint
 
 
 @dataclass
@@ -69,6 +76,7 @@ class Listing:
     rejections: list[Rejection] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
     outputs: set[str] = field(default_factory=set)  # of those, the ones that BootComp wrote
+    hints: list[str] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
@@ -77,7 +85,12 @@ class Listing:
         problems = f", {len(self.rejections)} rejected" if self.rejections else ""
         tested = len({entry.photo for entry in self.entries if entry.split == TEST})
         of_which = f" ({tested} for testing only)" if tested else ""
-        return f"{self.path}: {' and '.join(self.layouts)}, {photos} photos{of_which}, {pairs} pairs{problems}."
+        labelled = len({entry.photo for entry in self.entries if entry.labels})
+        labels = f", {labelled} with labels" if labelled else ""
+        found = (
+            f"{self.path}: {' and '.join(self.layouts)}, {photos} photos{of_which}, {pairs} pairs{labels}{problems}."
+        )
+        return "\n".join([found, *self.hints])
 
 
 def split_named(word: str) -> str | None:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from random import Random
 
+from bootcomp_pipeline.sources.annotations import names_file
 from bootcomp_pipeline.sources.folders import Folder, stem_of
 from bootcomp_pipeline.sources.listing import Entry, Item, Rejection, split_named
 
@@ -14,7 +15,8 @@ NAME = "masked views of objects"
 
 
 def recognises(folder: Folder) -> bool:
-    return bool(folder.folder("images") and folder.folder("masks")) and not split_named(folder.path.name)
+    has_both = bool(folder.folder("images") and folder.folder("masks"))
+    return has_both and not (split_named(folder.path.name) or names_file(folder))
 
 
 def read(folder: Folder) -> Iterator[Item]:

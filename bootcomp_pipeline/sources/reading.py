@@ -1,7 +1,7 @@
 """Recognises a source's layout and lists it. A known layout is found at any depth, so a parent folder will do."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -19,9 +19,10 @@ from bootcomp_pipeline.sources import (
     outputs,
     viton_hd,
 )
+from bootcomp_pipeline.sources.annotations import Annotator, coco_in
 from bootcomp_pipeline.sources.catalogue_files import Row, read_rows
 from bootcomp_pipeline.sources.folders import Folder, folded
-from bootcomp_pipeline.sources.listing import Entry, Found, Item, Listing, Rejection
+from bootcomp_pipeline.sources.listing import Entry, Found, Hint, Item, Listing, Rejection
 from bootcomp_pipeline.sources.split_names import SplitNames, strictest
 from bootcomp_pipeline.sources.table_files import SUFFIXES, TableFile
 
@@ -52,8 +53,8 @@ def _folder_of(location: str) -> str:
 
 
 class _Reader:
-    def __init__(self, names: SplitNames, *, with_outputs: bool = False) -> None:
-        self._names, self._with_outputs = names, with_outputs
+    def __init__(self, names: SplitNames, columns: Mapping[str, str], *, with_outputs: bool = False) -> None:
+        self._names, self._columns, self._with_outputs = names, columns, with_outputs
         self.outputs = set[str]()
 
     def _placed(self, layout: str, items: Iterable[Item], split: str | None = None) -> Iterator[tuple[str, Item]]:
@@ -99,46 +100,54 @@ class _Reader:
             for name in () if outputs.is_output_folder(folder) else sorted({*folder.files} - {*folder.pictures}):
                 # The corpora's own lists and annotations are .txt files.
                 pictures = loose if name.lower().endswith(".txt") else everything
-                if rows := catalogue.rows_if_catalogue(folder, name, pictures):
+                if rows := catalogue.rows_if_catalogue(folder, name, pictures, self._columns):
                     items += self.catalogue(folder.path / name, rows, folder)
                     described.add(folder.path)
             if folder.path.parent in described:
                 described.add(folder.path)
         named = {_folder_of(item.location) for _, item in items if isinstance(item, Found)}
 
+        annotator = Annotator([folder for folder in folders if not layouts[folder.path]])
         for folder in folders:
             layout, is_described = layouts[folder.path], folder.path in described
             if not layout:
-                if not is_described and str(folder.path) not in named:
+                if not is_described and str(folder.path) not in named and folder not in annotator.maps:
                     items += self._placed(PLAIN, self._plain(folder))
             elif not layouts.get(folder.path.parent) and (
                 folder.path.parent not in described if layout in _CORPORA else not is_described
             ):
                 items += self._placed(layout.NAME, layout.read(folder))
-        return items
+        return annotator(items)
 
 
-def read_source(path: Path, *, is_alone: bool = True, project: Path | None = None) -> Listing:
+def read_source(
+    path: Path, *, is_alone: bool = True, project: Path | None = None, columns: Mapping[str, str] | None = None
+) -> Listing:
     """Raises if the source is missing or lists no photo, since an empty mount point must not empty the corpus.
 
-    `is_alone` says that the project has no other source.
+    `is_alone` says that the project has no other source. `columns` has its catalogues' own headings.
     """
     listing, names = Listing(path), SplitNames(path, is_alone=is_alone, project=project)
-    reader = _Reader(names)
+    reader = _Reader(names, columns := columns or {})
     if path.is_dir():
         root = Folder(path)
         items, listing.outputs = reader.folder(root), reader.outputs
         if not items and outputs.was_written_into(root):
-            items, listing.outputs = _Reader(names, with_outputs=True).folder(root), set()  # it was added on purpose
+            items, listing.outputs = (
+                _Reader(names, columns, with_outputs=True).folder(root),
+                set(),
+            )  # it was added on purpose
         for folder in root.walk():
             listing.files.update(map(folder.location, folder.files))
             if folder.error:
                 listing.rejections.append(Rejection(location_of(folder.path), "photo", folder.error))
     elif not path.exists():
         raise BootCompError(f"The source {path} does not exist, so nothing was changed. Mount it, or fix the path.")
+    elif coco_in(path):
+        raise BootCompError(f"{path} holds COCO annotations. Give the folder that contains both it and its photos.")
     elif path.suffix.lower() in SUFFIXES:
         listing.files.add(location_of(path))
-        items = [*reader.catalogue(path, read_rows(TableFile(path)), Folder(path.parent))]
+        items = [*reader.catalogue(path, read_rows(TableFile(path, columns)), Folder(path.parent))]
     else:
         raise BootCompError(f"The source {path} is neither a folder nor a catalogue.\n{_ACCEPTED}")
 
@@ -147,6 +156,8 @@ def read_source(path: Path, *, is_alone: bool = True, project: Path | None = Non
             listing.files.add(item.location)
         elif isinstance(item, Rejection):
             listing.rejections.append(item)
+        elif isinstance(item, Hint):
+            listing.hints.append(item.text)
         else:
             listing.entries.append(item)
             if layout not in listing.layouts:

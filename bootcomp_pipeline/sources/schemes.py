@@ -1,6 +1,9 @@
-"""The names of the labels in the corpora's own label maps, by id."""
+"""The names of the labels in a source's own label maps, by id."""
+
+from collections.abc import Sequence
 
 from bootcomp_models.text.categories import ATR_NAMES
+from bootcomp_models.text.prompts import well_formed
 
 ATR, VITON_HD, MULTIMODAL = "atr", "viton-hd", "deepfashion-multimodal"
 
@@ -18,3 +21,13 @@ SCHEMES: dict[str, list[str]] = {
         "romper", "earrings", "tie",
     ],
 }  # fmt: skip
+MOST_LABELS = 256
+
+
+def scheme_of(names: Sequence[str]) -> str:
+    """A source's own scheme is the list itself, so that what is stored needs no other file."""
+    return well_formed("\n".join(["", *names]))
+
+
+def names_in(scheme: str) -> list[str]:
+    return SCHEMES.get(scheme) or scheme.split("\n")[1:]

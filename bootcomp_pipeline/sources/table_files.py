@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,8 +23,9 @@ _TEXT_TYPE = re.compile("(?!.*binary).*string.*")
 class TableFile:
     """Parsed once, though it may be read both as a catalogue and for the pictures that it names."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.suffix = path, path.suffix.lower()
+    def __init__(self, path: Path, columns: Mapping[str, str] | None = None) -> None:
+        """`columns` gives the user's heading for a column of a catalogue, or for the products of a category."""
+        self.path, self.suffix, self.columns = path, path.suffix.lower(), columns or {}
 
     @cached_property
     def text(self) -> str:

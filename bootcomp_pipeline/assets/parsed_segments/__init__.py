@@ -10,7 +10,7 @@ from bootcomp_models.text.categories import LabelIds, label_ids
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.lineage import Before, Forecast, Result, RowAsset, Run, Status
 from bootcomp_pipeline.sources.listing import Entry
-from bootcomp_pipeline.sources.schemes import SCHEMES
+from bootcomp_pipeline.sources.schemes import names_in
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.schema import CATEGORY, PHOTO, PNG, Column, stage_table
 
@@ -45,7 +45,7 @@ class ParsedSegments(RowAsset):
 
     def label_ids(self, scheme: str) -> LabelIds:
         if scheme != PARSER:
-            names = dict(enumerate(SCHEMES[scheme]))
+            names = dict(enumerate(names_in(scheme)))
         elif parser := self.weights.named("models.parser"):
             names = label_names(parser, download=self.weights.download)
         else:

@@ -76,8 +76,7 @@ def test_a_wrong_setting_is_named(tmp_path, text, message):
 def test_entries_add_to_the_vocabulary_from_an_option_or_the_file(tmp_path):
     create_project(tmp_path / "a", "demo", [], ['categories.spellings.hat=["fedora"]', 'categories.other=["pin"]'])
     put(tmp_path / "b/bootcomp.toml", 'preset = "demo"\n[categories]\nother = ["pin"]\nspellings.hat = ["fedora"]\n')
-    usual = Categories()
-    for name in "ab":
+    for name, usual in ("a", Categories(extends="fashion-2")), ("b", Categories()):  # only a new project has the newest
         categories = Project.open(tmp_path / name).settings.categories
         assert categories.spellings == usual.spellings | {"hat": [*usual.spellings["hat"], "fedora"]}
         assert (categories.coarse, categories.other) == (usual.coarse, [*usual.other, "pin"])
