@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from bootcomp_models import BootCompError, Composer, Decomposer, Outfit, Parser, cut_segments
 from bootcomp_models.diffusion import acceleration, sampling
 from bootcomp_models.diffusion.backbones.backbone import Backbone
+from bootcomp_models.diffusion.lora import with_lora
 from bootcomp_models.embedding import VisionModel
 from bootcomp_models.files.hub import Model
 from bootcomp_models.metrics import realism
@@ -91,6 +93,16 @@ def test_a_trainings_forward_pass(gpu, tiny, tmp_path, part):
     batch = first_batch(objective.to(gpu), tmp_path).to(gpu)
     with torch.no_grad():
         assert (objective(batch) - batch.target).is_cuda
+
+
+def test_an_adapters_forward_pass_with_references_of_two_sizes(gpu, tiny, tmp_path):
+    generator = (backbone := Backbone.load(tiny("sdxl"), device=gpu, dtype="float32")).network()
+    objective = EncoderObjective(backbone, with_lora(generator, rank=4), generator, ComposerSampling(**SIZE))
+    assert all(each.is_cuda for each in objective.parameters())
+    batch = first_batch(objective, tmp_path)
+    batch = replace(batch, references=[each[:, :: 1 + n % 2, :: 1 + n % 2] for n, each in enumerate(batch.references)])
+    with torch.no_grad():
+        assert (objective(batch.to(gpu)) - batch.target).is_cuda
 
 
 def test_perceiving(gpu, tiny):
