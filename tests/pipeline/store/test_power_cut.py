@@ -46,7 +46,7 @@ def test_a_power_cut_during_or_after_a_run_leaves_only_whole_work(finished_shop,
     save = Progress.save
     with workers_in_process():
         with monkeypatch.context() as patch:
-            patch.setattr(Progress, "save", lambda *arguments: (save(*arguments), cut_power("during")))
+            patch.setattr(Progress, "save", lambda *given, **named: (save(*given, **named), cut_power("during")))
             shop.run()
         cut_power("after")
         for name, left in ("during", {"trained_encoder": 1, "eval_report": 1}), ("after", {}):
