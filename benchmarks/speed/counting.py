@@ -160,7 +160,7 @@ def operations() -> dict[str, float]:
     }
 
 
-class _Peak(TorchDispatchMode):
+class Peak(TorchDispatchMode):
     """The most bytes that are alive at once, of the tensors made under it."""
 
     def __init__(self) -> None:
@@ -174,7 +174,9 @@ class _Peak(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, _: Any, arguments: Any = (), named: Any = None) -> Any:
         result = function(*arguments, **named or {})
         given = {id(each.untyped_storage()) for each in tree_leaves(arguments) if isinstance(each, Tensor)}
-        for storage in (each.untyped_storage() for each in tree_leaves(result) if isinstance(each, Tensor)):
+        for storage in (
+            each.untyped_storage() for each in tree_leaves(result) if isinstance(each, Tensor) and not each.is_meta
+        ):
             if id(storage) not in self.alive and id(storage) not in given:
                 self.alive[id(storage)] = storage.nbytes()
                 self.now += storage.nbytes()
@@ -198,7 +200,7 @@ def memory() -> dict[str, float]:
         counter = Counter(unet, real)
         for rows in (1, 8):
             composer = Composer(counter.backbone, counter.network(), counter.network(), PAPER_COMPOSER)
-            with torch.no_grad(), _Peak() as drawing:
+            with torch.no_grad(), Peak() as drawing:
                 features = composer.features(counter.latents(3 * rows, LARGE), ["shoes"] * 3 * rows)
                 guided = composer.guided(features, [3] * rows, [""] * rows)
                 del features
@@ -212,7 +214,7 @@ def memory() -> dict[str, float]:
             for checkpoints in (False, True):
                 (objective := counter.objective(garments)).checkpoint_gradients(checkpoints)
                 counter.backward(objective, garments)  # the gradients exist from here on
-                with _Peak() as step:
+                with Peak() as step:
                     counter.backward(objective, garments, rows)
                 # In float32: weights, gradients and two moments. Autocast adds a 16-bit copy of the weights.
                 figures[f"Train {name}{', checkpointing' * checkpoints}"] = frozen + 9 * half + step.peak
@@ -223,7 +225,7 @@ def memory() -> dict[str, float]:
             objective = type(objective)(counter.backbone, adapted, *generator, objective.sampling)
             for checkpoints in (False, True):
                 objective.checkpoint_gradients(checkpoints)
-                with _Peak() as step:
+                with Peak() as step:
                     counter.backward(objective, garments, rows)
                 label = f"Train {name}, LoRA{', checkpointing' * checkpoints}"
                 figures[label] = text + vae + half + 9 * adapter + step.peak

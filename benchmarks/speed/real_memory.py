@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map_only
 
 from benchmarks.speed.__main__ import COMPOSER, DECOMPOSER
 from benchmarks.speed.contests import CATEGORIES, WORN, picture
+from benchmarks.speed.counting import Peak
 from benchmarks.speed.models import SDXL, Models
 from bootcomp_models import Composer, Outfit
 from bootcomp_models.diffusion.backbones.unet.network import UNet
@@ -69,8 +70,7 @@ def run(work: str, models: Models) -> None:
 
 
 if __name__ == "__main__":
-    with _ProductsInFloat32():
+    with _ProductsInFloat32(), Peak() as tensors:
         run(sys.argv[1], Models(SDXL, torch.device("cpu"), torch.bfloat16))
-    print(
-        f"{sys.argv[1]}: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB resident at the peak"
-    )
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"{sys.argv[1]}: {tensors.peak / 1e9:.1f} GB of tensors, and {resident / 1e9:.1f} GB for the whole process")

@@ -166,6 +166,7 @@ def test_resuming_gives_an_unbroken_runs_adapter_from_checkpoints_that_hold_only
     torch.testing.assert_close(adapter_in(tmp_path, part), adapter_in(tmp_path / "whole", part), atol=0, rtol=0)
 
 
+@pytest.mark.long
 def test_two_ranks_give_one_ranks_adapter(tiny, tmp_path):
     changes = json.dumps({"method": "lora", "micro_batch_size": 2, "gradient_checkpointing": True})
     done = on_two_ranks(tmp_path, training_run.__file__, tiny("sdxl"), tmp_path / "two", changes)

@@ -72,6 +72,7 @@ def test_the_shipped_scorer_prefers_the_true_product_to_its_twin():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.long
 def test_the_recipes_rebuild_models_that_load(tmp_path):
     with torch.compiler.set_stance("force_eager"):
         for recipe in RECIPES.values():

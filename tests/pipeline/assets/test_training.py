@@ -39,6 +39,7 @@ def train_for(shop, steps):
     return json.loads(shop.command("run", "--until=composition_encoder", "--json"))["trained_encoder"].get("steps")
 
 
+@pytest.mark.long
 def test_more_steps_go_on_from_the_last_run_until_prune_frees_its_state(shop):
     shop.set("composition.training.decay_share=0")
     assert [train_for(shop, steps) for steps in (6, 10, 10)] == [6, 4, None]
@@ -50,6 +51,7 @@ def test_more_steps_go_on_from_the_last_run_until_prune_frees_its_state(shop):
     assert encoder_bytes(shop) == continued
 
 
+@pytest.mark.long
 def test_a_state_is_not_used_if_it_is_damaged_or_from_other_settings(shop):
     shop.set("composition.training.decay_share=0")
     assert train_for(shop, 3) == 3
@@ -160,6 +162,7 @@ def test_with_no_test_pairs_the_decomposers_report_says_so(shop):
     assert "cannot be measured" in DecompositionReport(Weights(shop.project)).page.read_text()
 
 
+@pytest.mark.long
 def test_a_first_dry_run_has_a_time_for_every_model_and_tries_them_only_once(tmp_path, tiny):
     shop = Shop.create(tmp_path, tiny)
     plan = json.loads(shop.command("run", "--dry-run", "--json"))

@@ -94,6 +94,7 @@ def test_forget_refuses_a_stranger_and_a_busy_project(shop):
     assert len(shop.library.photos()) == 8
 
 
+@pytest.mark.long
 def test_prune_frees_what_is_superseded_and_nothing_that_is_in_use(shop):
     assert shop.command("prune", "--yes").splitlines()[1].startswith("  2 states to train on from")
     assert "Nothing to delete" in shop.command("prune")

@@ -83,6 +83,7 @@ def test_another_embedder_redraws_nothing(shop, tiny):
         assert shop.project.store.read(table, ["embedding"])["embedding"].dtype.size == 16
 
 
+@pytest.mark.long
 def test_a_new_tau_runs_through_by_itself_and_nothing_upstream_does(shop):
     assert shop.daemon() == []
     tau = shop.tau_keeping(3)
@@ -103,6 +104,7 @@ def test_a_new_tau_runs_through_by_itself_and_nothing_upstream_does(shop):
     assert not any("[1]" in step for step in shop.daemon())
 
 
+@pytest.mark.long
 def test_a_new_pair_refreshes_rows_and_the_filter_but_only_marks_models_stale(shop):
     shop.add("new", sells=0)
     assert shop.daemon() == [ROWS[0], "single_pair_corpus", *ROWS[1:], *at(1, *FILTER, "captions")]

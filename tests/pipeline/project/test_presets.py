@@ -151,6 +151,7 @@ def test_the_rest_of_dreamsim_is_fetched_before_any_work(tmp_path, tiny, shop):
     assert not (project / "data/lancedb").exists()
 
 
+@pytest.mark.long
 def test_check_does_not_ask_for_a_unet_that_no_stage_reads(tmp_path, tiny, shop):
     base = shutil.copytree(tiny("sdxl"), tmp_path / "base", ignore=shutil.ignore_patterns("unet"))
     project = init(tmp_path / "project", "released", [shop], **tiny_settings(tiny, "released") | {"models__base": base})
