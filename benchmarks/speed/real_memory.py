@@ -1,6 +1,8 @@
 """Measures LoRA's peak memory at SDXL's size on a CPU, with real 16-bit tensors. It needs 20 GB of RAM.
 
-python -m benchmarks.speed.real_memory {encoder,decomposer,generate}
+MALLOC_MMAP_THRESHOLD_=65536 python -m benchmarks.speed.real_memory {encoder,decomposer,generate}
+
+The variable has the C library give freed memory back, without which the process grows to twice its tensors.
 """
 
 import resource
