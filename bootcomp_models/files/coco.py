@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image
 
 from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.images import MAX_PIXELS
 
 # These lie on top of the garments, and would cut holes into them.
 _PART_GROUPS = ("garment parts", "closures", "decorations")
 _PARTS = ("sleeve", "collar", "pocket", "hood", "lapel", "neckline", "cuff", "button", "zipper", "logo")
-_MOST_PIXELS = 260_000_000
 _reading = Lock()
 
 
@@ -36,7 +36,7 @@ class Annotations:
         image = self.images[place]
         try:
             height, width = int(image["height"]), int(image["width"])
-            if not 0 < height * width <= _MOST_PIXELS:
+            if not 0 < height * width <= MAX_PIXELS:
                 raise ValueError(f"its size is given as {width}x{height}")
             own = [
                 (label, _encoded(shape, height, width))

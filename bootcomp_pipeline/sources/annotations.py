@@ -43,8 +43,10 @@ def _names(path: Path) -> list[str]:
 
 def _closest(steps: Sequence[str], photos: Sequence[str]) -> list[str]:
     """Of photos with the same name, those whose folders have the most in common with these steps of a path."""
-    shared = [len({*map(folded, steps)} & {*folded(path_text(photo)).split("/")[:-1]}) for photo in photos]
-    return [photo for photo, count in zip(photos, shared, strict=True) if count == max(shared)]
+    wanted = {*map(folded, steps)}
+    shared = [len(wanted & {*folded(path_text(photo)).split("/")[:-1]}) for photo in photos]
+    most = max(shared, default=0)
+    return [photo for photo, count in zip(photos, shared, strict=True) if count == most]
 
 
 class Annotator:

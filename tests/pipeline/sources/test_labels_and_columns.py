@@ -22,16 +22,6 @@ from tests.pictures import label_map, person, product, put
 from tests.shops import Shop, workers_in_process
 
 
-@pytest.fixture
-def source(tmp_path):
-    return tmp_path / "source"
-
-
-@pytest.fixture
-def root(tmp_path):
-    return tmp_path / "project"
-
-
 def regions(corpus, photo):
     """Each category's pixels, as the segments will see them."""
     found = {}

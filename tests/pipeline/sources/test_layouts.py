@@ -20,16 +20,6 @@ from tests.pictures import label_map, person, product, put
 EVERYTHING = "hat|sunglasses|upper garment|skirt|pants|dress|shoes|bag|scarf|other"
 
 
-@pytest.fixture
-def source(tmp_path):
-    return tmp_path / "source"
-
-
-@pytest.fixture
-def root(tmp_path):
-    return tmp_path / "project"
-
-
 def viton(folder, split, numbers, maps="image-parse-v3"):
     for number in numbers:
         put(folder / split / "image" / f"{number}.jpg", person(number))
