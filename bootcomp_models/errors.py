@@ -26,5 +26,10 @@ class NobodyFound(UnreadableImage):
         super().__init__("nobody was found in the photo; use one that shows a person clearly")
 
 
+class SeveralPeople(UnreadableImage):
+    def __init__(self, count: int) -> None:
+        super().__init__(f"it shows {count} people, and none is clearly the main one; crop it to one of them")
+
+
 class NonFiniteImage(UnreadableImage):
     """The models overflowed on this one picture."""

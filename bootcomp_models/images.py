@@ -100,19 +100,25 @@ def fit_labels(labels: Image.Image, height: int, width: int, fit: Fit = "pad") -
     return np.asarray(_fit(labels, (width, height), fit, Image.Resampling.NEAREST, 0))
 
 
+def fitted_box(size: tuple[int, int], height: int, width: int, fit: Fit) -> tuple[int, int, int, int]:
+    """Where a picture of that size lies once it is fitted: left, top, right and bottom."""
+    if settled_fit(fit, size, height, width) != "pad":
+        return 0, 0, width, height
+    across, down = (max(1, round(side * min(width / size[0], height / size[1]))) for side in size)
+    return (left := (width - across) // 2), (top := (height - down) // 2), left + across, top + down
+
+
 def _fit(
     image: Image.Image, size: tuple[int, int], fit: Fit, method: Image.Resampling, padding: int | tuple[int, ...]
 ) -> Image.Image:
-    inner = size
-    if settled_fit(fit, image.size, size[1], size[0]) == "pad":
-        scale = min(size[0] / image.width, size[1] / image.height)
-        inner = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    left, top, right, bottom = fitted_box(image.size, size[1], size[0], fit)
+    inner = right - left, bottom - top
     # One axis at a time, width first: in a single call, the order and so the rounding depend on Pillow's version.
     image = image.resize((inner[0], image.height), method).resize(inner, method)
     if inner == size:
         return image
     padded = Image.new(image.mode, size, padding)
-    padded.paste(image, ((size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2))
+    padded.paste(image, (left, top))
     return padded
 
 

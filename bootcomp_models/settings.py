@@ -120,6 +120,32 @@ RELEASED_COMPOSER = ComposerSampling(height=768, width=576, steps=30, text_scale
 
 
 @dataclass(frozen=True, kw_only=True)
+class ParserTraining(Checked):
+    steps: int | Literal["auto"] = "auto"
+    """The number of optimiser steps. auto plans 16 epochs, and at least 300 steps."""
+    batch_size: int = 8
+    learning_rate: float = 3e-3
+    height: int = 448
+    """The size in pixels that the parser sees a photo at. Both sides must be multiples of 14."""
+    width: int = 308
+    most_photos: int = 3000
+    """The most labelled photos to learn from. Each takes 4.6 MB of disk while it trains."""
+    seed: int = 0
+    checkpoint_every: int = 100
+
+    def __post_init__(self) -> None:
+        counts = ("batch_size", "most_photos", "checkpoint_every", *["steps"] * (self.steps != "auto"))
+        self._require("at least 1", 1, math.inf, *counts)
+        self._require("above 0", 1e-12, 1e12, "learning_rate")
+        self._require("from 28 to 1400", 28, 1400, "height", "width")
+        if self.height % 14 or self.width % 14:
+            raise ValueError(f"height and width must be multiples of 14, not {self.height} and {self.width}")
+
+    def step_count(self, photos: int) -> int:
+        return max(300, math.ceil(16 * photos / self.batch_size)) if self.steps == "auto" else self.steps
+
+
+@dataclass(frozen=True, kw_only=True)
 class Training(Checked):
     steps: int | Literal["auto"]
     """The number of optimiser steps. auto plans 50 epochs, stops if validation stalls, and keeps the best step."""

@@ -16,8 +16,8 @@ from bootcomp_models.files.hub import Model
 from bootcomp_models.images import Fit
 from bootcomp_models.text.categories import SPELLINGS, SUNGLASSES
 
-DECOMPOSER, ENCODER = "decomp", "comp"
-PART_NAMES = {DECOMPOSER: "decomposer", ENCODER: "encoder"}
+DECOMPOSER, ENCODER, PARSER = "decomp", "comp", "parser"
+PART_NAMES = {DECOMPOSER: "decomposer", ENCODER: "encoder", PARSER: "parser"}
 
 _CARD = "bootcomp.json"
 _FORMAT = 1

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from bootcomp_models.embedding import VisionModel
 from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.runtime.loading import Device
-from bootcomp_models.text.prompts import product_prompt
+from bootcomp_models.text.prompts import PRODUCT, product_prompt
 
 
 class Classifier:
@@ -26,10 +26,14 @@ class Classifier:
             self._tokenizer = AutoTokenizer.from_pretrained(model.locate())
         self._known: dict[str, Tensor] = {}
 
-    def __call__(self, products: Sequence[Image.Image], choices: Sequence[Sequence[str]]) -> list[str]:
+    def __call__(
+        self, products: Sequence[Image.Image], choices: Sequence[Sequence[str]], template: str = PRODUCT
+    ) -> list[str]:
         """For each product, the one of its own choices that describes it best."""
         return [
-            words[int((torch.stack([self._embed(word) for word in words]) @ picture).argmax())]
+            words[
+                int((torch.stack([self._embed(product_prompt(word, template)) for word in words]) @ picture).argmax())
+            ]
             for picture, words in zip(self._vision(products), choices, strict=True)
         ]
 
@@ -39,7 +43,7 @@ class Classifier:
             network = self._vision.network
             length = network.config.text_config.max_position_embeddings  # SigLIP reads its last position, padded or not
             tokens = self._tokenizer(
-                product_prompt(word).lower(),
+                word.lower(),
                 padding="max_length",
                 max_length=length,
                 truncation=True,

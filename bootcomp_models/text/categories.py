@@ -1,7 +1,7 @@
 """Garment categories, and the words and label ids that people, parsers and corpora have for them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from bootcomp_models.errors import BootCompError
 
@@ -12,6 +12,7 @@ LabelIds = Mapping[str, tuple[int, ...]]
 HAT = "hat"
 SUNGLASSES = "sunglasses"
 UPPER = "upper garment"
+OUTERWEAR = "outerwear"
 SKIRT = "skirt"
 PANTS = "pants"
 DRESS = "dress"
@@ -40,6 +41,25 @@ SPELLINGS: Spellings = {
     SCARF: _words("scarves, shawl, neckwear"),
 }
 
+_OUTER = _words("coat, jacket, blazer, cardigan, outwear, cape, parka, anorak, raincoat, overcoat, poncho, gilet")
+_MORE = {
+    HAT: _words("fascinator, turban, beret, headdress"),
+    UPPER: _words("longsleeve, jersey, tank, tunic, camisole"),
+    SKIRT: ["skort"],
+    PANTS: ["sweatpants"],
+    DRESS: _words("overalls, dungarees, playsuit, dirndl"),
+    SHOES: _words("pumps, wedges, flats, clogs, slippers, mules"),
+    BAG: ["clutch"],
+}
+# With more words, and with a coat as a garment of its own.
+WIDER_SPELLINGS: Spellings = {
+    name: [word for word in words if word not in (OUTERWEAR, *_OUTER)] + _MORE.get(name, [])
+    for name, words in SPELLINGS.items()
+} | {OUTERWEAR: _OUTER}
+
+FACE, HAIR, ARM, LEG = BODY = ("face", "hair", "arm", "leg")
+SKIN = "skin"  # for labels that do not tell the face, arms and legs apart
+
 # The names of the ATR labels, by id, as the clothes SegFormers spell them.
 ATR_NAMES = _words(
     "Background, Hat, Hair, Sunglasses, Upper-clothes, Skirt, Pants, Dress, Belt, Left-shoe, Right-shoe, Face, "
@@ -63,9 +83,25 @@ def category_of(word: str, spellings: Spellings = SPELLINGS) -> str | None:
     return next((category for spelling, category in names if same_word(word, spelling)), None)
 
 
+def body_part(label: str) -> str | None:
+    """A "leg warmer" or a "hair accessory" is none."""
+    words = [word for word in re.split(r"[\W_]+", label.lower()) if word not in ("left", "right", "upper", "lower")]
+    return next((part for part in (*BODY, SKIN) if words and same_word(words[-1], part)), None)
+
+
+def stand_in(category: str, known: Container[str]) -> str:
+    """To a model or a parser that does not know outerwear, a coat is an upper garment."""
+    return UPPER if category == OUTERWEAR and category not in known else category
+
+
+def without_outerwear(spellings: Spellings) -> Spellings:
+    merged = {**spellings, UPPER: [*spellings.get(UPPER, ()), OUTERWEAR, *spellings.get(OUTERWEAR, ())]}
+    return {name: words for name, words in merged.items() if name != OUTERWEAR}
+
+
 def slot_of(category: str) -> str:
     """The default category that is worn in the same place on the body."""
-    spellings = {**SPELLINGS, PANTS: [*SPELLINGS[PANTS], "lower garment", "lower body", "bottoms"]}
+    spellings = {**WIDER_SPELLINGS, PANTS: [*WIDER_SPELLINGS[PANTS], "lower garment", "lower body", "bottoms"]}
     if slot := category_of(category, spellings):
         return slot
     known = ", ".join(SPELLINGS)

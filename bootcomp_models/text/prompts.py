@@ -6,6 +6,26 @@ from bootcomp_models.errors import BootCompError
 
 PRODUCT, GARMENT, OUTFIT = "A product photo of {category}", "A photo of {category}", "A model wearing {categories}"
 
+WORN, ALONE, NEITHER = "worn", "product", "neither"
+# What the classifier compares a shop's picture with, to tell which kind it is.
+SHOTS = {
+    "a photo of a person wearing clothes": WORN,
+    "a fashion model posing": WORN,
+    "a woman wearing a top": WORN,
+    "a man wearing an outfit": WORN,
+    "a close-up of shoes on a person's feet": WORN,
+    "a product photo of a garment on a white background": ALONE,
+    "a piece of clothing laid flat": ALONE,
+    "clothes on a hanger": ALONE,
+    "a product photo of shoes": ALONE,
+    "a product photo of a bag": ALONE,
+    "a product photo of a hat": ALONE,
+    "a product photo of sunglasses": ALONE,
+    "a size chart with a table of numbers": NEITHER,
+    "a blank image": NEITHER,
+    "a macro photo of fabric texture": NEITHER,
+}
+
 LONGEST_PROMPT = 10_000  # characters. Shopping feeds allow a description of half that.
 
 

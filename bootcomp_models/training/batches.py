@@ -39,7 +39,7 @@ class Batch:
 
 
 @lru_cache(maxsize=4)
-def _epoch_order(seed: int, epoch: int, length: int) -> list[int]:
+def epoch_order(seed: int, epoch: int, length: int) -> list[int]:
     return torch.randperm(length, generator=torch.Generator().manual_seed(seed_of("order", seed, epoch))).tolist()
 
 
@@ -59,7 +59,7 @@ class Steps:
 
     def example(self, sample: int) -> Example:
         epoch, place = divmod(sample, len(self.examples))
-        return self.examples[_epoch_order(self.training.seed, epoch, len(self.examples))[place]]
+        return self.examples[epoch_order(self.training.seed, epoch, len(self.examples))[place]]
 
     @cached_property
     def _latent_pixels(self) -> dict[str, int]:

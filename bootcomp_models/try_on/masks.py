@@ -12,15 +12,31 @@ from scipy import ndimage
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.files.label_maps import Mask
-from bootcomp_models.text.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SUNGLASSES, UPPER, slot_of
-
-FACE, HAIR, ARM, LEG = BODY = ("face", "hair", "arm", "leg")
+from bootcomp_models.text.categories import (
+    ARM,
+    BAG,
+    BODY,
+    DRESS,
+    FACE,
+    HAIR,
+    HAT,
+    LEG,
+    OUTERWEAR,
+    PANTS,
+    SCARF,
+    SHOES,
+    SKIRT,
+    SUNGLASSES,
+    UPPER,
+    slot_of,
+    stand_in,
+)
 
 _MARGIN = 0.035  # of the person's height
 _LOWER = (PANTS, SKIRT, DRESS)
 # What a new garment takes the place of, and the bare limbs that it may come to cover.
-_REPLACES = {UPPER: (UPPER, DRESS), PANTS: _LOWER, SKIRT: _LOWER, DRESS: (UPPER, *_LOWER)}
-_LIMBS = {UPPER: (ARM,), PANTS: (LEG,), SKIRT: (LEG,), DRESS: (ARM, LEG)}
+_REPLACES = {UPPER: (UPPER, OUTERWEAR, DRESS), PANTS: _LOWER, SKIRT: _LOWER, DRESS: (UPPER, OUTERWEAR, *_LOWER)}
+_LIMBS = {UPPER: (ARM,), OUTERWEAR: (ARM, UPPER), PANTS: (LEG,), SKIRT: (LEG,), DRESS: (ARM, LEG)}
 # Room for what the person may not be wearing yet: left, top, right and bottom, as shares of the head or of the person.
 _BY_HEAD = {HAT: (-0.4, -0.45, 1.4, 0.35), SUNGLASSES: (0, 0.25, 1, 0.75), SCARF: (-0.3, 0.85, 1.3, 2.0)}
 _BY_PERSON = {SHOES: (0, 0.82, 1, 1), BAG: (0.65, 0.5, 1.15, 0.8)}
@@ -36,9 +52,19 @@ def _part_of_box(mask: Mask, shares: Sequence[float] = (0, 0, 1, 1)) -> Mask:
     return part
 
 
+def parts_of_skin(skin: Mask, clothes: Mask) -> dict[str, Mask]:
+    """For labels that say only "skin". The face is above the clothes, and the legs begin below their middle."""
+    rows, worn = np.arange(len(skin))[:, None], np.flatnonzero(clothes.any(axis=1))
+    top, bottom = (worn[0], worn[-1]) if len(worn) else (len(skin), len(skin))
+    islands, _ = ndimage.label(skin & (rows >= top))
+    starts = np.array([0, *(each[0].start for each in ndimage.find_objects(islands))])
+    legs = skin & (starts > top + 0.45 * (bottom - top))[islands]
+    return {FACE: skin & (rows < top), LEG: legs, ARM: skin & (rows >= top) & ~legs}
+
+
 def try_on_mask(parts: Mapping[str, Mask], categories: Sequence[str]) -> Mask:
     """`parts` has the person's garments by category, and the parts of `BODY`."""
-    person, slots = np.logical_or.reduce([*parts.values()]), [*map(slot_of, categories)]
+    person, slots = np.logical_or.reduce([*parts.values()]), [stand_in(slot_of(each), parts) for each in categories]
     margin = round(_MARGIN * person.any(axis=1).sum())
 
     def union(*names: str) -> Mask:
@@ -56,7 +82,10 @@ def try_on_mask(parts: Mapping[str, Mask], categories: Sequence[str]) -> Mask:
             room |= _part_of_box(union(FACE, HAIR, HAT), _BY_HEAD[slot])
         elif slot in _BY_PERSON and not old.any():
             room = _part_of_box(person, _BY_PERSON[slot])
-        if slot not in _WORN_OVER:  # it may reach a little over its neighbours, as a longer top does
+        if slot == OUTERWEAR:  # it goes over whatever is on the torso
+            room |= grown(_part_of_box(union(DRESS), (0, 0, 1, 0.6)))
+            room &= ~union(HAIR, *{*_WORN_OVER} - replaced)
+        elif slot not in _WORN_OVER:  # it may reach a little over its neighbours, as a longer top does
             room &= ~(union(HAIR, *{*_WORN_OVER} - replaced) | (staying & ~grown(old)))
         if not (room := room if slot in (HAT, SUNGLASSES) else room & ~union(FACE)).any():
             raise UnreadableImage(f"the photo does not show where to put the {slot}; give a mask of that area")

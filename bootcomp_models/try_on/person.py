@@ -1,6 +1,5 @@
 """Finds the person in a user's photo, to dress them or to take their pose."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +16,9 @@ from bootcomp_models.perception.pose_estimator import PoseEstimator
 from bootcomp_models.perception.segments import without_specks
 from bootcomp_models.perception.skeletons import Keypoints
 from bootcomp_models.runtime.loading import Device
+from bootcomp_models.text.categories import BODY, HAT, SKIN, SUNGLASSES, body_part
 from bootcomp_models.try_on.framing import Frame
-from bootcomp_models.try_on.masks import BODY, try_on_mask
+from bootcomp_models.try_on.masks import parts_of_skin, try_on_mask
 
 _LEAST_SHARE = 0.0005  # of the picture, for a patch of a label to count
 _LEAST_JOINTS = 5
@@ -53,17 +53,26 @@ class PersonFinder:
 
     def _parts(self, image: Image.Image) -> dict[str, Mask]:
         names, (labels,) = self._parser.names, self._parser([image])
-        words = {label: name.lower().replace("_", " ") for label, name in names.items()}
-        body = {part: [label for label in words if re.search(rf"\b{part}s?\b", words[label])] for part in BODY}
-        parts = {**self._parser.ids, **body}
-        return {name: without_specks(np.isin(labels, ids), _LEAST_SHARE) for name, ids in parts.items()}
+        body = {part: [label for label in names if body_part(names[label]) == part] for part in (*BODY, SKIN)}
+        found = {**self._parser.ids, **body}
+        parts = {name: without_specks(np.isin(labels, ids), _LEAST_SHARE) for name, ids in found.items()}
+        if (skin := parts.pop(SKIN)).any():
+            clothes = np.isin(
+                labels, [n for name, ids in self._parser.ids.items() if name not in (HAT, SUNGLASSES) for n in ids]
+            )
+            parts |= {
+                name: parts[name] | part
+                for name, part in parts_of_skin(skin, without_specks(clothes, _LEAST_SHARE)).items()
+            }
+        return parts
 
     def _frame(self, photo: Image.Image, size: tuple[int, int]) -> Frame:
         whole = Frame.around(np.ones((1, 1), bool), photo.size, size)
         left, top, right, bottom = whole.in_window
         parts = self._parts(whole.cut(photo))
         person = np.logical_or.reduce([*parts.values()])[top:bottom, left:right]
-        if not (person.any() and any(parts[name].any() for name in BODY)):
+        knows_the_body = any(map(body_part, self._parser.names.values()))
+        if not (person.any() and (any(parts[name].any() for name in BODY) or not knows_the_body)):
             raise NobodyFound
         return Frame.around(person, photo.size, size)
 

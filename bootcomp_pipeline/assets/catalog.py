@@ -9,6 +9,7 @@ from bootcomp_pipeline.store import tables
 _NAMES = (
     "human_photos",
     "single_pair_corpus",
+    "parser_model",
     "parsed_segments",
     "decomposition_model",
     "decomposed_garments",

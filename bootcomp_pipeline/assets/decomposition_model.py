@@ -14,7 +14,7 @@ from bootcomp_models.files.hub import Model
 from bootcomp_models.settings import DecomposerSampling, Training
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.single_pair_corpus import SinglePairCorpus
-from bootcomp_pipeline.lineage import Before, Forecast, ModelAsset, Result, Run, Status, recipes
+from bootcomp_pipeline.lineage import Before, DiffusionAsset, Forecast, Result, Run, Status, recipes
 from bootcomp_pipeline.lineage.sets import save_set, set_key
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.sources.listing import Entry
@@ -26,7 +26,7 @@ _NO_PAIRS = (
 )
 
 
-class DecompositionModel(ModelAsset):
+class DecompositionModel(DiffusionAsset):
     """The decomposer (Eq. 1): trained on the pairs, or the checkpoint that `models.decomposer` names."""
 
     group, upstream = "decomposition", (SinglePairCorpus, ParsedSegments)
@@ -55,7 +55,7 @@ class DecompositionModel(ModelAsset):
 
     def preflight(self, entries: Sequence[Entry]) -> Iterator[Callable[[], object]]:
         def require_pairs() -> None:
-            if not self.given and not any(entry.product and entry.split != TEST for entry in entries):
+            if not self.given and not any(entry.photo and entry.product and entry.split != TEST for entry in entries):
                 raise BootCompError(_NO_PAIRS)
 
         yield from (require_pairs, lambda: self.weights.backbone(self.weights.base), self.ingredients)

@@ -18,7 +18,7 @@ from bootcomp_pipeline.lineage import Before, Forecast, Result, Run, SetAsset, S
 from bootcomp_pipeline.lineage.models import ancestors
 from bootcomp_pipeline.store.schema import TEXTS, Column, one_of, set_table
 from bootcomp_pipeline.store.store import frame
-from bootcomp_pipeline.store.tables import HEADS, MODELS, PHOTOS, TEST, TRAIN, TRAINING_SETS
+from bootcomp_pipeline.store.tables import HEADS, HELD_OUT, MODELS, PHOTOS, TEST, TRAINING_SETS
 
 OUTFITS = set_table(
     "outfits",
@@ -66,7 +66,7 @@ class EvalSet(SetAsset):
         store = self.store
         models = store.read(MODELS)
         in_use = models.join(store.read(HEADS), left_on="key", right_on="value", how="semi")["key"]
-        tested = store.read(PHOTOS, ["key", "split"]).filter(pl.col("split") != TRAIN)
+        tested = store.read(PHOTOS, ["key", "split"]).filter(pl.col("split").is_in([TEST, HELD_OUT]))
         seen = store.read(TRAINING_SETS, ["set", "photo"]).join(tested, left_on="photo", right_on="key", how="semi")
         taught = {*models.join(seen, left_on="training_set", right_on="set", how="semi")["key"]}
         named = ", ".join(key for key in in_use if taught and taught & {key, *ancestors(store, key)})

@@ -22,7 +22,8 @@ class Pictures:
     def locations(self) -> dict[str, str]:
         store = self._project.store
         products = store.read(tables.LISTED_PAIRS, ["product", "path"])
-        return dict([*products.iter_rows(), *store.read(tables.PHOTOS, ["key", "path"]).iter_rows()])
+        others = (store.read(table, ["key", "path"]) for table in (tables.LISTED_PRODUCTS, tables.PHOTOS))
+        return dict(row for rows in (products, *others) for row in rows.iter_rows())
 
     def files(self, keys: Sequence[str]) -> list[bytes]:
         found = {key: source_bytes(self.locations[key], key) for key in keys if key in self.locations}

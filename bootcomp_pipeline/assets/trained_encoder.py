@@ -15,7 +15,7 @@ from bootcomp_pipeline.assets.captions import Captions
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, single_garment_warning
 from bootcomp_pipeline.assets.filtered_multi_garment_set.ablations import training_of
 from bootcomp_pipeline.assets.parsed_segments import GARMENTS_PER_PHOTO
-from bootcomp_pipeline.lineage import Asset, Before, Forecast, ModelAsset, Result, Run, Status
+from bootcomp_pipeline.lineage import Asset, Before, DiffusionAsset, Forecast, Result, Run, Status
 from bootcomp_pipeline.project import settings_file
 from bootcomp_pipeline.project.project import as_setting
 from bootcomp_pipeline.project.weights import LARGE_MODEL_BYTES
@@ -24,7 +24,7 @@ from bootcomp_pipeline.sources.listing import Entry
 _LATENT_BYTES_PER_PIXEL, _PROMPT_BYTES = 0.25, 320_000
 
 
-class TrainedEncoder(ModelAsset):
+class TrainedEncoder(DiffusionAsset):
     """The garment encoder (Eq. 4), trained on one tau's set through the frozen generator."""
 
     group = "composition"

@@ -21,7 +21,6 @@ from bootcomp_models.diffusion.decomposer import Decomposer
 from bootcomp_models.errors import BootCompError, CannotFit
 from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER
 from bootcomp_models.perception.captioner import Captioner
-from bootcomp_models.perception.parser import Parser
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.batching import Shrinking, full_batch
 from bootcomp_models.runtime.loading import pick_device, tune_process
@@ -41,6 +40,7 @@ from bootcomp_pipeline.assets.eval_report import EVALUATION
 from bootcomp_pipeline.assets.eval_report.benchmark import Benchmark, Case
 from bootcomp_pipeline.assets.eval_report.metrics import Judge
 from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
+from bootcomp_pipeline.assets.parsed_segments.worker import load_parser
 from bootcomp_pipeline.assets.training import objective_for
 from bootcomp_pipeline.lineage import rates
 from bootcomp_pipeline.lineage.task import Task
@@ -103,7 +103,9 @@ class _Jobs:
         return lambda: (composer(outfits), judge({case.name: "blank" for case in cases})), len(outfits)
 
     def segments(self) -> Work:
-        parser, batch = Parser(self._weights.model("models.parser"), self._device), self._batch(self._small)
+        parser, batch = load_parser(self._weights, self._device, self._small, "pad"), self._batch(self._small)
+        if self._settings.models.detector:  # it finds nobody in a blank picture, which would spare the parser
+            return lambda: (Shrinking()(parser, batch), Shrinking()(parser.parser, batch)), len(batch)
         return partial(Shrinking(), parser, batch), len(batch)
 
     def scores(self) -> Work:

@@ -18,7 +18,7 @@ _SHEET_COLUMNS = 5
 
 @app.command()
 def trace(
-    subject: Annotated[str, Argument(help="A photo, a generated PNG, a model's folder, or the start of any key.")],
+    subject: Annotated[str, Argument(help="A photo, a generated PNG, a model's folder, a link, a SKU or a key.")],
     as_json: AsJson = False,
 ) -> None:
     """Show what something was made from, and what was made from it."""
@@ -55,13 +55,14 @@ def search(
         from bootcomp_models.files.provenance import sheet_png
         from bootcomp_models.files.sheets import captioned, contact_sheet
         from bootcomp_models.images import fit_image
+        from bootcomp_pipeline.assets.pictures import Pictures
         from bootcomp_pipeline.library.library import Library
 
     with json_output(as_json) as set_json:
         library = Library()
         filters = {"kind": kind, "category": category, "max_distance": max_distance, "kept_at": kept_at}
         hits = library.search(like, limit=limit, **filters).to_dicts()
-        paths = dict(library.photos().select("key", "path").rows() + library.pairs().select("product", "path").rows())
+        paths = Pictures(library.project).locations
         hits = [{**hit, "path": paths.get(hit["key"] if hit["kind"] == "real" else hit["photo"])} for hit in hits]
         if sheet and hits:
             cells = [
@@ -73,10 +74,12 @@ def search(
 
 
 def _hit_table(hits: list[dict[str, Any]]) -> list[str]:
-    rows = [["key", "kind", "category", "similarity", "distance", "source"]]
+    has_skus = any(hit.get("sku") for hit in hits)
+    rows = [["key", *["sku"] * has_skus, "kind", "category", "similarity", "distance", "source"]]
     for hit in hits:
         figures = ("" if hit[name] is None else f"{hit[name]:.3f}" for name in ("similarity", "distance"))
-        rows.append([hit["key"][:12], hit["kind"], str(hit["category"]), *figures, str(hit["path"])])
+        sku = [hit["sku"] or ""] if has_skus else []
+        rows.append([hit["key"][:12], *sku, hit["kind"], str(hit["category"]), *figures, str(hit["path"])])
     return aligned(rows) if hits else ["No garment matches."]
 
 

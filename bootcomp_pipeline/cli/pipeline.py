@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
@@ -16,34 +16,40 @@ _REJECTIONS_SHOWN = 20
 Columns = Annotated[
     list[str] | None, Option(metavar="NAME=HEADING", help="A catalogue's own heading for a column or a category.")
 ]
+Hosts = Annotated[list[str] | None, Option(metavar="HOST", help="Allow downloads from this private or local host.")]
 
 
 @app.command()
 def init(
     folder: Annotated[Path, Argument(help="The new project's folder.")],
-    preset: Annotated[str, Option(help="The starting settings: smoke, demo, released, sdxl or sd15.")] = "demo",
-    source: Annotated[list[Path] | None, Option(help="Photos or a catalogue, to use instead of demo data.")] = None,
+    preset: Annotated[str, Option(help="One of smoke, demo, commercial, released, sdxl and sd15.")] = "demo",
+    source: Annotated[list[str] | None, Option(help="Photos, a catalogue or a feed, in place of demo data.")] = None,
     assignments: Assignments = None,
     column: Columns = None,
+    allow_host: Hosts = None,
 ) -> None:
     """Create a project."""
     from bootcomp_pipeline.sources.adding import create_project
 
-    say(*create_project(folder, preset, source or [], assignments or [], column or []))
+    say(*create_project(folder, preset, source or [], assignments or [], column or [], allow_host or []))
     say(f"Made {folder / 'bootcomp.toml'}. Next: cd {shlex.quote(str(folder))} && source env.sh && bootcomp run")
 
 
 @app.command()
 def add(
-    path: Annotated[Path, Argument(help="A folder of photos, a dataset or a catalogue. It is never modified.")],
+    path: Annotated[str, Argument(help="A folder, a catalogue, a feed or a link to a feed. It is never modified.")],
     in_place_of: Annotated[Path | None, Option(metavar="OLD", help="Its old path, if a source has moved.")] = None,
     column: Columns = None,
+    allow_host: Hosts = None,
+    only: Annotated[
+        Literal["products", "parser"] | None, Option(help="It holds only products, or is only to train the parser.")
+    ] = None,
 ) -> None:
     """Add a source of photos to the project. Its layout is detected automatically."""
     from bootcomp_pipeline.project.project import Project
     from bootcomp_pipeline.sources.adding import add_source
 
-    say(add_source(Project.open(), path, in_place_of, column or []))
+    say(add_source(Project.open(), path, in_place_of, column or [], allow_host or [], only))
 
 
 @app.command()

@@ -1,8 +1,11 @@
 """Reads the account of the sources' files."""
 
+from pathlib import Path
+
 import polars as pl
 from lancedb.expr import col
 
+from bootcomp_pipeline.project.locations import download_path
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import Store
 
@@ -14,6 +17,11 @@ _OUTCOMES = (tables.USED, tables.DUPLICATE, tables.REJECTED, tables.NOT_APPLICAB
 def rejected_files(store: Store, role: str | None = None) -> pl.DataFrame:
     rejected = store.read(tables.FILES, where=col("outcome") == tables.REJECTED).sort("source", "path")
     return rejected.filter(role=role) if role else rejected
+
+
+def missing_downloads(store: Store, project: Path) -> int:
+    links = rejected_files(store).filter(pl.col("path").str.contains("(?i)^https?://"))["path"]
+    return sum(not download_path(project, link).exists() for link in links)
 
 
 def file_counts(store: Store) -> dict[str, dict[str, int]]:

@@ -4,8 +4,9 @@ Copies and leaks cross shards and sources, so this always looks at the whole cor
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -22,17 +23,21 @@ from bootcomp_pipeline.corpus.fingerprints import (
     read_new_files,
     stored_fingerprints,
 )
-from bootcomp_pipeline.corpus.scanning import Scan, scan
+from bootcomp_pipeline.corpus.scanning import Scan, list_sources, scan
 from bootcomp_pipeline.corpus.screening import Readings, screen
+from bootcomp_pipeline.corpus.shots import sorted_listing, unsorted
 from bootcomp_pipeline.corpus.split_records import ListedPhoto, split_photos
 from bootcomp_pipeline.corpus.tombstones import forgotten_among
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.project.locations import location_of
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.sources.listing import Entry, Listing, Rejection
+from bootcomp_pipeline.sources.listing import Details, Entry, Listing, Rejection
 from bootcomp_pipeline.sources.reading import PLAIN
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import frame
+
+Sorter = Callable[[pl.DataFrame], Mapping[str, str]]
+"""Is given the `unsorted` table, and says by key which kind of shot each picture is."""
 
 
 def _version(found: Scan, problems: Mapping[Reading, str]) -> str:
@@ -44,30 +49,70 @@ def version_of(project: Project, found: Scan) -> str:
     if not found.is_ingested(project):
         return f"changed/{found.digest}"
     with project.store.lock("ingest"):
-        return _version(found, read_new_files(project.store, found.keys))
+        version, made = _version(found, read_new_files(project.store, found.keys)), project.store.head(HEAD) or ""
+    return made if made.startswith(version) else version
 
 
-def ingest(project: Project) -> None:
+def _download(project: Project, listings: list[Listing]) -> dict[str, str]:
+    if not (links := {file: link for listing in listings for file, link in listing.links.items()}):
+        return {}
+    from bootcomp_pipeline.sources.downloading import download_missing  # which imports httpx
+
+    return download_missing(links, project.settings.allowed_hosts)
+
+
+def _shots(project: Project, found: Scan, sort: Sorter) -> dict[str, str]:
+    """By location. Forgotten pictures are not looked at."""
+    wanted = {(each, PICTURE): found.keys[each, PICTURE] for listing in found.listings for each in unsorted(listing)}
+    prints = {each: facts for (each, _), facts in stored_fingerprints(project.store, wanted).items()} if wanted else {}
+    keys = {each: prints[each].content for each in sorted(prints.keys() - forgotten_among(project.store, prints))}
+    shots = sort(
+        frame(tables.UNSORTED, ({"key": key, "path": each} for each, key in keys.items())).unique(
+            "key", keep="first", maintain_order=True
+        )
+    )
+    return {each: shots[key] for each, key in keys.items() if key in shots}
+
+
+def _with_reasons(found: Scan, problems: Mapping[Reading, str], failures: Mapping[str, str]) -> dict[Reading, str]:
+    """For a download, the state of our own file would tell the user nothing."""
+    linked = {file for listing in found.listings for file in listing.links}
+
+    def reason(file: str, problem: str) -> str:
+        if not Path(file).exists():
+            return failures.get(file, "it has not been downloaded")
+        return problem if Path(file).stat().st_size else "it was forgotten"
+
+    return {each: reason(each[0], text) if each[0] in linked else text for each, text in problems.items()}
+
+
+def ingest(project: Project, sort: Sorter = lambda _: {}) -> list[Listing]:
     store = project.store
     with store.lock("ingest"):
-        found = scan(project)
-        problems = read_new_files(store, found.keys)
-        if store.head(HEAD) == (state := _version(found, problems)):
-            return
-        corpus = _Corpus(project, found, problems)
+        failures = _download(project, listings := list_sources(project))
+        problems = read_new_files(store, (found := scan(project, listings)).keys)
+        shots = _shots(project, found, sort)
+        state = _version(found, problems) + (f"/{key_of(shots, failures)}" if shots or failures else "")
+        if store.head(HEAD) == state:
+            return listings
+        corpus = _Corpus(project, found, _with_reasons(found, problems, failures), shots)
+        corpus.require_something_of_each_source()
         store.replace(tables.SPLITS, corpus.split_records)
         store.set_head(HEAD, None, None)  # the tables are not yet of one state
         store.replace(tables.FILES, frame(tables.FILES, corpus.files()))
         store.replace(tables.COPIES, frame(tables.COPIES, corpus.copies()))
         store.replace(tables.LISTED_PAIRS, frame(tables.LISTED_PAIRS, corpus.pairs()))
+        for table, rows in (tables.LISTED_PRODUCTS, corpus.products()), (tables.DETAILS, corpus.details()):
+            store.replace(table, frame(table, rows)) if rows else store.drop(table)
         store.replace(tables.PHOTOS, frame(tables.PHOTOS, corpus.photos()))
         store.set_head(HEAD, None, state)
+    return listings
 
 
-def preview(project: Project, found: Scan) -> tuple[pl.DataFrame, pl.DataFrame]:
+def preview(project: Project, found: Scan, sort: Sorter) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The photos and the listed pairs that ingesting would give. It stores only what it learns of new files."""
     with project.store.lock("ingest"):
-        corpus = _Corpus(project, found, read_new_files(project.store, found.keys))
+        corpus = _Corpus(project, found, read_new_files(project.store, found.keys), _shots(project, found, sort))
     return frame(tables.PHOTOS, corpus.photos()), frame(tables.LISTED_PAIRS, corpus.pairs())
 
 
@@ -85,12 +130,20 @@ def _refuse_products_as_people(project: Project, listings: list[Listing]) -> Non
 
 
 class _Corpus:
-    def __init__(self, project: Project, found: Scan, problems: Mapping[Reading, str]) -> None:
-        _refuse_products_as_people(project, found.listings)
+    def __init__(
+        self, project: Project, found: Scan, problems: Mapping[Reading, str], shots: Mapping[str, str]
+    ) -> None:
         readings: Readings = {**stored_fingerprints(project.store, found.keys), **problems}
         self._vocabulary = Vocabulary(project.settings.categories)
         self._prints: Mapping[Reading, Fingerprint] = {k: v for k, v in readings.items() if isinstance(v, Fingerprint)}
-        self._listings = [self._screened(listing, readings) for listing in found.listings]
+        listings = [sorted_listing(listing, shots, readings, self._vocabulary) for listing in found.listings]
+        _refuse_products_as_people(project, listings)
+        self._listings = [self._screened(listing, readings) for listing in listings]
+        self._unusable = [
+            (after, after.rejections[len(before.rejections) :])
+            for before, after in zip(found.listings, self._listings, strict=True)
+            if not (after.entries or after.pictures)
+        ]
         pictures = {location: each for (location, read_as), each in self._prints.items() if read_as == PICTURE}
         self._forgotten = forgotten_among(project.store, pictures)
         for listing in self._listings:
@@ -99,10 +152,13 @@ class _Corpus:
                 for entry in listing.entries
                 if entry.photo not in self._forgotten
             ]
+            listing.pictures = [each for each in listing.pictures if each.location not in self._forgotten]
 
         entries = [entry for listing in self._listings for entry in listing.entries]
         self._best_photo = self._best(project, {entry.photo for entry in entries})
-        self._best_product = self._best(project, {entry.product for entry in entries if entry.product})
+        self._alone = [each for listing in self._listings for each in listing.pictures]
+        alone = {each.location for each in self._alone}
+        self._best_product = self._best(project, {entry.product for entry in entries if entry.product} | alone)
 
         # Each photo's entries over all its copies, those of the best copy first.
         self._entries: dict[str, list[Entry]] = defaultdict(list)
@@ -116,6 +172,18 @@ class _Corpus:
         products = {self._key(copy): self._key(best) for copy, best in self._best_product.items()}
         recorded, test_share = project.store.read(tables.SPLITS), project.settings.corpus.test_share
         self._splits, self.split_records = split_photos(listed, recorded, products, test_share)
+        if any(each.only == "parser" for each in self._listings):
+            others = (entry.photo for each in self._listings if each.only != "parser" for entry in each.entries)
+            unshared = self._entries.keys() - {self._best_photo[photo] for photo in others}
+            self._splits |= dict.fromkeys(map(self._key, unshared), tables.FOR_PARSER)
+
+    def require_something_of_each_source(self) -> None:
+        for listing, rejections in self._unusable:
+            first = next((each for each in rejections if each.role == "photo"), next(iter(rejections), None))
+            cure = "None shows a person or a whole product."
+            if first:
+                cure = f"Start by fixing {listing.links.get(first.location, first.location)}: {first.reason}."
+            raise BootCompError(f"The source {listing.path} has no usable photos, so nothing was changed.\n{cure}")
 
     def _screened(self, listing: Listing, readings: Readings) -> Listing:
         screened = replace(listing, entries=[], rejections=list(listing.rejections))
@@ -124,12 +192,6 @@ class _Corpus:
                 screened.rejections.append(item)
             else:
                 screened.entries.append(item)
-        if not screened.entries:
-            first = next(each for each in screened.rejections[len(listing.rejections) :] if each.role == "photo")
-            raise BootCompError(
-                f"The source {listing.path} has no usable photos, so nothing was changed.\n"
-                f"All {len(listing.entries)} were rejected. Start by fixing {first.location}: {first.reason}."
-            )
         return screened
 
     def _best(self, project: Project, locations: set[str]) -> dict[str, str]:
@@ -190,6 +252,36 @@ class _Corpus:
                     rows[key] = min(rows.get(key, row), row, key=lambda each: len(each["choices"]))
         return list(rows.values())
 
+    def products(self) -> list[dict[str, Any]]:
+        """Those that are in no pair."""
+        paired = {self._best_product[e.product] for entries in self._entries.values() for e in entries if e.product}
+        choices = {
+            path: self._vocabulary.choices(self._vocabulary.clearest(each.words))
+            for each in reversed(self._alone)
+            if (path := self._best_product[each.location]) not in paired
+        }
+        return [{"key": self._key(path), "path": path, "choices": choices[path]} for path in sorted(choices)]
+
+    def details(self) -> list[dict[str, Any]]:
+        rows: dict[str, dict[str, Any]] = {}
+
+        def add(photo: str | None, product: str | None, word: str | None, details: Details | None) -> None:
+            if details:
+                choices = self._vocabulary.choices(word)
+                keys = {
+                    "photo": photo and self._key(self._best_photo[photo]),
+                    "product": product and self._key(self._best_product[product]),
+                    "category": choices[0] if len(choices) == 1 else None,
+                }
+                row = rows.setdefault(key := key_of(keys), {"key": key, **keys, "skus": {}, "columns": details.columns})
+                row["skus"] |= dict.fromkeys(details.skus)
+
+        for each in self._alone:
+            add(None, each.location, self._vocabulary.clearest(each.words), each.details)
+        for entry in (entry for listing in self._listings for entry in listing.entries):
+            add(entry.photo, entry.product, entry.category, entry.details)
+        return [{**row, "skus": [*row["skus"]]} for row in rows.values()]
+
     def copies(self) -> list[dict[str, str]]:
         best = self._best_product | self._best_photo
         return [{"key": path, "value": best[path]} for path in best if best[path] != path]
@@ -200,10 +292,12 @@ class _Corpus:
         for listing in self._listings:
             outcomes: dict[str, tuple[str, str, str | None]]
             outcomes = dict.fromkeys(listing.files, ("other", tables.NOT_APPLICABLE, None))
+            outcomes |= {path: ("other", tables.NOT_APPLICABLE, why) for path, why in listing.unused.items()}
             outcomes |= dict.fromkeys(self._forgotten & listing.files, ("other", tables.NOT_APPLICABLE, "forgotten"))
-            outcomes |= dict.fromkeys(listing.outputs, ("other", tables.NOT_APPLICABLE, "BootComp wrote it"))
             for rejection in reversed(listing.rejections):
                 outcomes[rejection.location] = rejection.role, tables.REJECTED, rejection.reason
+            for each in listing.pictures:
+                outcomes[each.location] = "product", *_use_of(each.location, self._best_product)
             for entry in listing.entries:
                 if entry.labels:
                     copied = ("labels", tables.DUPLICATE, "another copy of its photo has labels too")
@@ -215,7 +309,7 @@ class _Corpus:
             source = location_of(listing.path)
             for path, (role, outcome, reason) in outcomes.items():
                 facts = {"found": path in listing.files, "role": role, "outcome": outcome, "reason": reason}
-                yield {"key": key_of(source, path), "source": source, "path": path, **facts}
+                yield {"key": key_of(source, path), "source": source, "path": listing.links.get(path, path), **facts}
 
 
 def _use_of(location: str, best: Mapping[str, str]) -> tuple[str, str | None]:

@@ -8,7 +8,7 @@ from bootcomp_models.files.label_maps import turn_to_match
 from bootcomp_models.text.prompts import LONGEST_PROMPT
 from bootcomp_pipeline.corpus.fingerprints import MASK, PICTURE, Fingerprint, Reading
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.project.settings import OTHER
+from bootcomp_pipeline.project.categories import OTHER
 from bootcomp_pipeline.sources.listing import Entry, Rejection
 
 Readings = Mapping[Reading, Fingerprint | str]
@@ -32,6 +32,13 @@ def _labels_problem(entry: Entry, photo: Fingerprint, readings: Readings) -> str
     except UnreadableImage as error:
         return str(error)
     return None
+
+
+def why_unknown(category: str | None) -> str:
+    return (
+        f"its category '{category}' is not known; add it to categories.spellings in bootcomp.toml, "
+        "or to categories.other to skip such products"
+    )
 
 
 def _why_mask_is_unused(category: str | None, choices: list[str]) -> str:
@@ -73,6 +80,5 @@ def _screen_product(entry: Entry, readings: Readings, vocabulary: Vocabulary) ->
         yield Rejection(entry.product, "product", problem)
         entry = entry.without_product()
     elif entry.product and not vocabulary.choices(entry.category):
-        reason = f"its category '{entry.category}' is not known; add it to categories.spellings in bootcomp.toml"
-        yield Rejection(entry.product, "product", f"{reason}, or to categories.other to skip such products")
+        yield Rejection(entry.product, "product", why_unknown(entry.category))
     yield entry

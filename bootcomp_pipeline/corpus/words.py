@@ -7,8 +7,8 @@ from typing import Any
 from bootcomp_models.text.categories import category_of
 from bootcomp_pipeline.corpus.scanning import list_sources
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.project.categories import OTHER
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import OTHER
 from bootcomp_pipeline.sources.schemes import names_in
 from bootcomp_pipeline.tabulating import aligned
 
@@ -16,9 +16,10 @@ from bootcomp_pipeline.tabulating import aligned
 def words_in_sources(project: Project) -> dict[str, list[dict[str, Any]]]:
     """For each source, its words with their categories. A label has no count, as that would mean reading every map."""
     known, found = project.settings.categories, dict[str, list[dict[str, Any]]]()
-    choices = Vocabulary(known).choices
+    choices = (vocabulary := Vocabulary(known)).choices
     for listing in list_sources(project):
         counts = Counter(each.category for each in listing.entries if each.product or (each.labels and not each.scheme))
+        counts.update(vocabulary.clearest(each.words) for each in listing.pictures)
         labels = dict.fromkeys(
             name for each in {*(e.scheme for e in listing.entries)} if each for name in names_in(each)
         )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.text.categories import same_word
+from bootcomp_models.text.categories import same_word, stand_in
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.project.settings import Categories
+from bootcomp_pipeline.project.categories import Categories
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class LearntCategories:
         if exact := [name for name in self.names if same_word(typed, name)]:
             return typed if typed in exact else exact[0]
         meanings = Vocabulary(self.vocabulary).choices(typed)
+        if self.vocabulary.has_layers:
+            meanings = [*dict.fromkeys(stand_in(name, self.names) for name in meanings)]
         learnt = [name for name in meanings if name in self.names]
         if len(learnt) == len(meanings) == 1:
             return learnt[0]

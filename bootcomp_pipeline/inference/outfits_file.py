@@ -4,14 +4,20 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bootcomp_models.diffusion.outfit import CONDITIONS, Outfit
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.text.prompts import well_formed
+from bootcomp_pipeline.project import settings_file
+from bootcomp_pipeline.project.project import Project, current_root, stored_format
 from bootcomp_pipeline.sources.folders import Folder
 from bootcomp_pipeline.text_files import read_text
+
+if TYPE_CHECKING:
+    from bootcomp_pipeline.library.details import UserColumns
 
 MOST_GARMENTS = 32
 
@@ -56,10 +62,27 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+@cache
+def _columns_of(root: Path) -> UserColumns | None:
+    if not stored_format(root):
+        return None
+    from bootcomp_pipeline.library.details import UserColumns  # which opens LanceDB
+
+    return UserColumns(Project.open(root))
+
+
+def _with_sku(sku: str) -> Path | None:
+    """The product photo that the current project has for it."""
+    own = _columns_of(root) if ((root := current_root()) / settings_file.NAME).is_file() else None
+    return own.file_of(sku) if own else None
+
+
 def _file(key: str, typed: object, places: Sequence[Folder]) -> Path:
     if not isinstance(typed, str):
         raise BootCompError(f"its '{key}' must be an image's path or, for a category, a list of paths")
     found = {path.resolve() for place in places if (path := place.resolve(typed) or place.resolve(typed.strip()))}
+    if not found and not key.startswith("@") and (product := _with_sku(typed.strip())):
+        return product
     if len(found) != 1:
         problem = f"could mean {' or '.join(map(str, sorted(found)))}" if found else "does not exist"
         raise BootCompError(f"its '{key}', '{typed}', {problem}")
@@ -118,5 +141,6 @@ def outfit_from_options(garments: Sequence[str]) -> NamedOutfit:
         category, _, typed = option.partition("=")
         if not (category and typed):
             raise BootCompError(f"--garment takes CATEGORY=PATH, such as shoes=boots.jpg, not '{option}'.")
-        parsed.append((category, Path(typed).expanduser()))
+        path = Path(typed).expanduser()
+        parsed.append((category, path if path.exists() else _with_sku(typed) or path))
     return NamedOutfit("outfit", parsed, None)

@@ -1,7 +1,7 @@
 """Takes photos apart, outside the pipeline: their segments, the product views, and the distances between them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import batched, chain, islice, tee
 from pathlib import Path
@@ -14,7 +14,7 @@ from bootcomp_models.files import checkpoint
 from bootcomp_models.files.label_maps import load_mask, load_oriented, turned_to_match
 from bootcomp_models.images import fit_image, fit_labels, settled_fit
 from bootcomp_models.keys import file_key, seed_of
-from bootcomp_models.text.categories import LabelIds
+from bootcomp_models.text.categories import LabelIds, stand_in
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.inference.category_names import LearntCategories
 from bootcomp_pipeline.inference.setup import overridden, weights_stamp
@@ -23,7 +23,7 @@ from bootcomp_pipeline.startup import importing
 
 if TYPE_CHECKING:
     from bootcomp_models.diffusion.decomposer import Decomposer
-    from bootcomp_models.perception.parser import Parser
+    from bootcomp_models.perception.main_person import MainPersonParser
     from bootcomp_models.perception.scorer import Scorer
     from bootcomp_models.perception.segments import Segment
 
@@ -83,21 +83,27 @@ class PhotoDecomposer:
             "mask": options.get("mask") and file_key(options["mask"]),
             "weights_stamp": weights_stamp(self._model.files([checkpoint.DECOMPOSER])),
             "fit": self._fit,
+            **({"detector": public_name(settings.models.detector)} if settings.models.detector else {}),
+            **(
+                {"parser": self._weights.of("models.parser")}
+                if self._weights.trains_parser and not options.get("mask")
+                else {}
+            ),
             "least_area": settings.corpus.least_area,
         }
 
     @cached_property
-    def models(self) -> tuple[Parser | None, Decomposer, Scorer]:
+    def models(self) -> tuple[MainPersonParser | None, Decomposer, Scorer]:
         with importing():
             from bootcomp_models.diffusion.decomposer import Decomposer
-            from bootcomp_models.perception.parser import Parser
             from bootcomp_models.runtime.loading import tune_process
             from bootcomp_pipeline.assets.dreamsim_scores.worker import load_scorer
+            from bootcomp_pipeline.assets.parsed_segments.worker import load_parser
 
         tune_process()
         weights, settings, parser = self._weights, self._settings, None
         if not self._options.get("mask"):
-            parser = Parser(weights.model("models.parser"), None, settings.categories.spellings)
+            parser = load_parser(weights, None, self._sampling, self._fit)
         scorer, dtype = load_scorer(weights), self._options.get("dtype") or settings.compute.dtype
         decomposer = Decomposer.from_pretrained(
             self._model, weights.base, weights.vae, dtype=dtype, **vars(self._sampling)
@@ -112,7 +118,9 @@ class PhotoDecomposer:
         photo = fit_image(original, height, width, fit := settled_fit(self._fit, original.size, height, width))
         ids: LabelIds
         if parser:
-            labels, ids = parser([photo])[0], parser.ids
+            (labels,), ids = parser([parser.prepare(original)]), parser.parser.ids
+            if isinstance(labels, UnreadableImage):
+                raise labels
         else:
             mask = turned_to_match(load_mask(self._options["mask"]), original, orientation, "its mask")
             labels, ids = fit_labels(mask, height, width, fit), {self._options["category"]: (1,)}
@@ -120,18 +128,21 @@ class PhotoDecomposer:
             raise NobodyFound if parser else UnreadableImage("its mask is empty")
         return segments
 
+    def _asked_as(self, segment: Segment) -> str:
+        return stand_in(segment.category, self._known) if self._settings.categories.has_layers else segment.category
+
     def _prepare(self, path: Path) -> _Segmented:
         try:
             segments = self._segments(path)
         except UnreadableImage as error:
             return _Segmented(problem=error)
         first = seed_of(file_key(path)) if (seed := self._options.get("seed")) is None else seed
-        asked = [each for each in segments if self._options.get("mask") or each.category in self._known]
+        asked = [each for each in segments if self._options.get("mask") or self._asked_as(each) in self._known]
         return _Segmented(segments, [(each, first + n) for each in asked for n in range(self._options.get("views", 1))])
 
     def _draw(self, requests: Sequence[Request]) -> list[ProductView]:
         (_, decomposer, scorer), (segments, seeds) = self.models, zip(*requests, strict=True)
-        drawn = decomposer(segments, seeds)
+        drawn = decomposer([replace(each, category=self._asked_as(each)) for each in segments], seeds)
         return [*map(ProductView, drawn, seeds, scorer([each.image for each in segments], drawn), strict=True)]
 
     def __call__(self, photos: Iterable[Path]) -> Iterator[list[Part] | UnreadableImage]:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 from bootcomp_models.diffusion.backbones import family_of
 from bootcomp_models.diffusion.extras import Extras
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.files.checkpoint import ENCODER, composer_sampling, has_card, learnt_categories, learnt_fit
+from bootcomp_models.files.checkpoint import ENCODER, PARSER, composer_sampling, has_card, learnt_categories, learnt_fit
 from bootcomp_models.files.hub import Model
 from bootcomp_models.images import Fit
 from bootcomp_models.keys import key_of
 from bootcomp_models.settings import ComposerSampling
 from bootcomp_pipeline.inference.category_names import LearntCategories
+from bootcomp_pipeline.project.categories import Categories
 from bootcomp_pipeline.project.project import NotAProject, Project
-from bootcomp_pipeline.project.settings import Categories, Compute
+from bootcomp_pipeline.project.settings import Compute
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.startup import importing
 
@@ -80,7 +81,9 @@ def project_setup(project: Project, checkpoint: Model | None = None) -> Setup:
     sampling = own if checkpoint else settings.composition.sampling.trained_as(own)
     names = [name for name, value in vars(settings.extras).items() if value and isinstance(value, str)]
     models = {name: weights.model(f"extras.{name}").name for name in names}
-    if parser := weights.named("extras.parser") or weights.named("models.parser"):
+    if weights.trains_parser:  # it may not be there yet, and only try-on and poses need it
+        models.setdefault("parser", str(project.checkpoint / PARSER))
+    elif parser := weights.named("extras.parser") or weights.named("models.parser"):
         models["parser"] = parser.name
     extras = overridden(settings.extras, models)
     names = learnt_categories(chosen, ENCODER)
@@ -101,7 +104,9 @@ def set_up(options: Mapping[str, Any]) -> Setup:
         fit = learnt_fit(checkpoint, ENCODER)
         setup = Setup(checkpoint, named["base"], None, composer_sampling(checkpoint), fit=fit)
         if has_card(checkpoint, ENCODER):
-            learnt = LearntCategories("encoder", learnt_categories(checkpoint, ENCODER), Categories())
+            learnt = LearntCategories(
+                "encoder", learnt_categories(checkpoint, ENCODER), Categories(extends="fashion-2")
+            )
             setup = replace(setup, categories=learnt)
     else:
         setup = project_setup(open_project(), named.get("checkpoint"))

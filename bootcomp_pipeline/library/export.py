@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -31,8 +31,10 @@ from bootcomp_pipeline.assets.eval_report.benchmark import export_benchmark
 from bootcomp_pipeline.assets.eval_set import EvalSet
 from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
+from bootcomp_pipeline.library.details import UserColumns
 from bootcomp_pipeline.library.trace import trace
 from bootcomp_pipeline.lineage import recipes
+from bootcomp_pipeline.lineage.origins import flagged, origins_of
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.project.taus import Arm
 from bootcomp_pipeline.project.weights import Weights, public_name
@@ -53,6 +55,8 @@ _FEATURES = {
     "garment_keys": [_TEXT],
     "categories": [_TEXT],
     "distances": [{"dtype": "float64", "_type": "Value"}],
+    "skus": [_TEXT],
+    "columns": _TEXT,
 }
 _PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
@@ -61,6 +65,11 @@ def _as_text(value: object) -> str:
     """Names and prompts are users' text, which must not become a card's Markdown or HTML."""
     line = " ".join(well_formed(str(value)).split())
     return re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+
+
+def _licences(project: Project, *keys: str, sources: Iterable[str] = ()) -> list[tuple[str, str, str]]:
+    origins = origins_of(project, *keys, sources=sources)
+    return [(public_name(name), licence, flag) for name, licence, flag in flagged(origins)]
 
 
 @contextmanager
@@ -97,9 +106,21 @@ def _samples(pictures: Pictures, rows: pl.DataFrame, distances: dict[str, float]
             "garment_keys": row["references"],
             "categories": row["categories"],
             "distances": [distances.get(key) for key in row["references"]],
+            "skus": row["skus"],
+            "columns": row["columns"],
         }
         for row in rows.iter_rows(named=True)
     ]
+
+
+def _with_details(rows: pl.DataFrame, own: UserColumns) -> pl.DataFrame:
+    """Each garment's SKU, and the photo's own columns as JSON."""
+    worn = own.of_garments(rows.select("photo", category="categories").explode("category"))
+    worn = worn if own else worn.with_columns(sku=pl.lit(None, pl.String))
+    skus = worn.group_by("photo", maintain_order=True).agg(skus="sku")
+    photos = own.of_photos(rows.select(key="photo"))
+    columns = photos["columns"].struct.json_encode() if "columns" in photos else pl.lit(None, pl.String)
+    return rows.with_columns(skus["skus"], columns=columns)
 
 
 def _arrow_type(feature: Any) -> pa.DataType:
@@ -136,7 +157,7 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
     if Arm.of(tau).segmented:
         raise BootCompError(f"{tau} is an ablation's set, with no product views. Export a tau without +segmented.")
     store, pictures = project.store, Pictures(project)
-    rows = Captions(Weights(project), tau).captioned_set()
+    rows = _with_details(Captions(Weights(project), tau).captioned_set(), UserColumns(project))
     made = recipes.look_up(store, rows["set"][0])
     kept = rows.select(input=pl.col("references").explode(), category=pl.col("categories").explode())
     scores = store.read(SCORES).filter(recipe=made["scores"]).join(kept, on="input")
@@ -146,6 +167,7 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
     facts = {
         "tau": tau,
         "format": format,
+        "licences": _licences(project, rows["set"][0]),
         "photos": len(rows),
         "set": rows["set"][0],
         "scorer": public_name(made["scorer"]),
@@ -165,8 +187,17 @@ def export_set(project: Project, tau: str, out: Path, format: Format) -> int:
 
 def export_eval_set(project: Project, tau: str, out: Path) -> int:
     """Returns the number of outfits."""
-    with _new_folder(out, "eval_card.md", tau=tau, set=EvalSet(Weights(project)).required_head()) as folder:
-        return export_benchmark(Weights(project), tau, folder)
+    key, encoder = EvalSet(Weights(project)).required_head(), TrainedEncoder(Weights(project), tau).head
+    tested = project.store.read(tables.PHOTOS, ["source", "split"]).filter(split=tables.TEST)["source"].unique()
+    licences = _licences(project, *filter(None, [encoder, DecompositionModel(Weights(project)).head]), sources=tested)
+    with _new_folder(out, "eval_card.md", tau=tau, set=key, licences=licences) as folder:
+        count, own = export_benchmark(Weights(project), tau, folder), UserColumns(project)
+        pictures = sorted(folder.glob("garments/*")) if own else []
+        if facts := {
+            f"garments/{each.name}": found for each in pictures if (found := own.of_one("products", key=each.stem))
+        }:
+            (folder / "products.json").write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
+        return count
 
 
 def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bool = False) -> None:
@@ -190,6 +221,7 @@ def export_encoder(project: Project, tau: str, out: Path, *, with_decomposer: bo
             {**each, "label": f"{each['label'].partition(' (')[0]} ({public_name(each['model'])})"} for each in metrics
         ],
         "with_decomposer": with_decomposer,
+        "licences": _licences(project, key, *[encoder.of(DecompositionModel).key_in_use] if with_decomposer else []),
     }
     with _new_folder(out, "model_card.md", **facts) as folder:
         for module in modules:

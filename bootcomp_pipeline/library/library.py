@@ -11,8 +11,9 @@ from bootcomp_pipeline.assets.dreamsim_scores import DreamsimScores
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.assets.pictures import Pictures
-from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
+from bootcomp_pipeline.assets.single_pair_corpus import PAIRS, SinglePairCorpus
 from bootcomp_pipeline.corpus.file_outcomes import rejected_files
+from bootcomp_pipeline.library.details import UserColumns
 from bootcomp_pipeline.library.search import Query, Searcher
 from bootcomp_pipeline.library.trace import trace
 from bootcomp_pipeline.lineage.asset import View
@@ -29,22 +30,28 @@ class Library:
         self.project = Project.open(root)
         self._store, self._view = self.project.store, View(Weights(self.project))
         self._pictures, self._searcher = Pictures(self.project), Searcher(self._view)
+        self._own = UserColumns(self.project)
 
     def photos(self) -> pl.DataFrame:
-        return self._store.read(tables.PHOTOS)
+        return self._own.of_photos(self._store.read(tables.PHOTOS))
 
     def pairs(self) -> pl.DataFrame:
-        return self._store.read(PAIRS)
+        return self._own.of_pairs(self._store.read(PAIRS))
+
+    def products(self) -> pl.DataFrame:
+        """The real product photos, whether or not they are in a pair."""
+        rows = self._view.of(SinglePairCorpus).products().unique("product", keep="first", maintain_order=True)
+        return self._own.of_products(rows.select(pl.col("product").alias("key"), "path", "category"))
 
     def rejections(self) -> pl.DataFrame:
         return rejected_files(self._store).select("source", "path", "role", "reason")
 
     def segments(self) -> pl.DataFrame:
-        return self._view.of(ParsedSegments).rows().drop("recipe", "input")
+        return self._own.of_garments(self._view.of(ParsedSegments).rows().drop("recipe", "input"))
 
     def garments(self) -> pl.DataFrame:
         """The generated product views, with their distance once scored. Second chances have an `attempt` above 0."""
-        return self._view.of(DreamsimScores).every_attempt()
+        return self._own.of_garments(self._view.of(DreamsimScores).every_attempt())
 
     def filtered(self, tau: float | str | None = None, *, captions: bool = False) -> pl.DataFrame:
         """The set that was last made for a tau, by default the project's: a photo a row, with its garments' keys."""
@@ -61,7 +68,12 @@ class Library:
 
     def search(self, like: Query, **filters: Any) -> pl.DataFrame:
         """The garments most like a picture or a key. `Searcher.search` lists the filters."""
-        return self._searcher.search(like, **filters)
+        hits = self._searcher.search(like, **filters)
+        if not self._own:
+            return hits
+        real, hits = pl.col("kind") == "real", hits.with_row_index()
+        parts = self._own.of_products(hits.filter(real)), self._own.of_garments(hits.filter(~real))
+        return pl.concat(parts).sort("index").drop("index")
 
     def trace(self, subject: Path | str) -> dict[str, Any]:
         return trace(self.project, str(subject))

@@ -87,7 +87,9 @@ class Searcher:
         """The rows that pass the filters, and the place among them of each key of the searched table."""
         if kind == "real":
             products = self._view.of(Products)
-            named = products.inputs.unique("input", keep="first").select("input", "category", "photo")
+            named = products.inputs.unique("input", keep="first").select(
+                "input", "category", photo=pl.when(pl.col("photo") != pl.col("input")).then("photo")
+            )
             rows = products.complete_rows().select("input", row="key").join(named, on="input").rename({"input": "key"})
         else:
             try:
@@ -130,7 +132,7 @@ class Searcher:
             return self._embed(load_image(like)), None
         if not isinstance(like, str | Path):
             return like, None
-        among = (GARMENTS, tables.LISTED_PAIRS, SEGMENTS)
+        among = (GARMENTS, tables.LISTED_PAIRS, tables.LISTED_PRODUCTS, SEGMENTS)
         if not (found := find_key(self._store, str(like), among)):
             raise BootCompError(f"'{like}' is neither a picture's path nor the key of a garment, product or segment.")
         table, row = found

@@ -22,13 +22,15 @@ from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGar
 from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
 from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
+from bootcomp_pipeline.library.details import UserColumns
 from bootcomp_pipeline.library.keys import find_key
 from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.models import ancestors
 from bootcomp_pipeline.lineage.sets import set_size
 from bootcomp_pipeline.lineage.stage import JOB, RowAsset
-from bootcomp_pipeline.project.locations import location_of
+from bootcomp_pipeline.project.locations import download_path, location_of
 from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.sources.named_files import is_link
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.schema import Table
 from bootcomp_pipeline.store.store import Store
@@ -36,7 +38,7 @@ from bootcomp_pipeline.store.store import Store
 Node = dict[str, Any]
 
 # These tables have a layout of their own in a trace. Any other stage is shown from its table's links.
-_KINDS = (tables.MODELS, tables.PHOTOS, GARMENTS, SEGMENTS, tables.LISTED_PAIRS, PEOPLE)
+_KINDS = (tables.MODELS, tables.PHOTOS, GARMENTS, SEGMENTS, tables.LISTED_PAIRS, tables.LISTED_PRODUCTS, PEOPLE)
 _SHOWN = (*_KINDS, SCORES, Captions.table)
 _OTHERS = [kind.table for kind in STAGES if issubclass(kind, RowAsset) and kind.table not in _SHOWN]
 _LISTED = 8  # of a long list, in the text
@@ -45,15 +47,20 @@ _LISTED = 8  # of a long list, in the text
 def source_key(store: Store, path: Path) -> str:
     """The key under which a source file is known, which for a duplicate is that of its best copy."""
     best = store.get(tables.COPIES, location_of(path.resolve()))
-    for table, column in (tables.PHOTOS, "key"), (tables.LISTED_PAIRS, "product"):
+    for table, column in (tables.PHOTOS, "key"), (tables.LISTED_PAIRS, "product"), (tables.LISTED_PRODUCTS, "key"):
         if best and len(keys := store.read(table, [column], col("path") == best)):
             return keys[column][0]
     return file_key(path)
 
 
+def file_named(project: Project, subject: str) -> Path:
+    """A link stands for its download."""
+    return download_path(project.root, subject) if is_link(subject) else Path(subject)
+
+
 class _Tracer:
     def __init__(self, project: Project) -> None:
-        self._project, self._store = project, project.store
+        self._project, self._store, self.own = project, project.store, UserColumns(project)
         self._recipe = cache(lambda key: recipes.with_names(self._store, recipes.look_up(self._store, key)))
 
     def _rows(self, table: Table, column: str, *values: str) -> list[Node]:
@@ -109,6 +116,7 @@ class _Tracer:
         return [
             {
                 **{name: row[name] for name in ("key", "category", "seed", "decomposer")},
+                **self.own.of_one("garments", photo=row["photo"], category=row["category"]),
                 "scores": {score["scorer"]: score["distance"] for score in scores if score["input"] == row["key"]},
             }
             for row in rows
@@ -121,6 +129,7 @@ class _Tracer:
             views[garment["input"]].append(facts)
         return {
             "kind": "photo",
+            **self.own.of_one("photos", key=row["key"]),
             "made from": {**self._photo_origin(row["key"]), "label files": [each["path"] for each in row["labels"]]},
             "products": [f"{each['category']}: {each['path']}" for each in self._rows(PAIRS, "photo", row["key"])],
             "made from it": {
@@ -135,10 +144,14 @@ class _Tracer:
         uses = {use["key"]: use for photo in photos for use in self._uses(photo, row["product"])}
         return {
             "kind": "product",
+            **self.own.of_one("products", key=row["product"]),
             "made from": {"key": row["product"], "source file": row["path"]},
             "worn in": [*map(self._photo_origin, photos)],
             "made from it": {"training sets": [*uses.values()]},
         }
+
+    def listed_products(self, row: Node) -> Node:
+        return self.listed_pairs({**row, "product": row["key"]})
 
     def segments(self, row: Node) -> Node:
         garments = self._garment_facts(self._rows(GARMENTS, "input", row["key"]))
@@ -173,10 +186,12 @@ class _Tracer:
         return {"kind": PART_NAMES[row["part"]], "made from": origin, "made from it": made}
 
     def _reference(self, key: str) -> Node:
-        found = find_key(self._store, key, (GARMENTS, tables.LISTED_PAIRS))
+        found = find_key(self._store, key, (GARMENTS, tables.LISTED_PAIRS, tables.LISTED_PRODUCTS))
         if found and found[0] is GARMENTS:
             return {**self._garment_facts([found[1]])[0], "photo": self._photo_origin(found[1]["photo"])}
-        return {"key": key, "source file": found[1]["path"]} if found else {"key": key}
+        if not found:
+            return {"key": key}
+        return {"key": key, "source file": found[1]["path"], **self.own.of_one("products", key=found[1]["key"])}
 
     def people(self, row: Node) -> Node:
         outfit: Node = next(iter(self._rows(OUTFITS, "outfit", row["input"])), {"references": [], "prompt": None})
@@ -221,24 +236,25 @@ class _Tracer:
 
 
 def trace(project: Project, subject: str) -> Node:
-    """`subject` is a file, a model's folder, or a key or its first digits."""
-    tracer, path = _Tracer(project), Path(subject)
+    """`subject` is a file or its link, a model's folder, a SKU, or a key or its first digits."""
+    tracer, path = _Tracer(project), file_named(project, subject)
     if path.is_dir():
         folders = (path.resolve(), path.resolve().parent, (path / "comp").resolve().parent)
         node = next(filter(None, (tracer.key(folder.name) for folder in folders)), None)
-    elif path.is_file():
-        facts = project.store.read(tables.FILES, where=col("path") == location_of(path.resolve()))
+    elif path.is_file() or is_link(subject):
+        listed = subject if is_link(subject) else location_of(path.resolve())
+        facts = project.store.read(tables.FILES, where=col("path") == listed)
         if len(left_out := facts.filter(outcome=tables.REJECTED)):
             return {"kind": "rejected file", "source file": subject, "reason": left_out["reason"][0]}
-        node = tracer.key(source_key(project.store, path))
-        if node is None and (recipe := recipe_in(path)):
+        node = tracer.key(source_key(project.store, path)) if path.is_file() else None
+        if node is None and path.is_file() and (recipe := recipe_in(path)):
             node = tracer.picture(recipe)
     else:
-        node = tracer.key(subject)
+        node = tracer.key(tracer.own.key_of(subject) or subject)
     if node is None:
         raise BootCompError(
             f"'{subject}' is not a photo, product, garment, model or generated picture of this project.\n"
-            "Give its path, its key, or at least the first six characters of its key."
+            "Give its path, its SKU, or at least the first six characters of its key."
         )
     return node
 

@@ -106,7 +106,11 @@ class Asset(View, ABC):
 
     def preflight(self, entries: Sequence[Entry]) -> Iterator[Callable[[], object]]:
         """Calls that fetch what it will need, and raise if that cannot be had."""
-        yield from (partial(self.weights.of, model) for model in self.models if self.needs(model, entries))
+        yield from (
+            partial(self.weights.of, model)
+            for model in self.models
+            if self.needs(model, entries) and not self.weights.is_made_here(model)
+        )
         yield self.ingredients
 
     @property
@@ -149,6 +153,10 @@ class Asset(View, ABC):
             elif made:
                 status.why = "some of it was deleted" if status.wanted == made else "its inputs changed"
         return status
+
+    def remark(self) -> str | None:
+        """A line that `bootcomp run` prints about what it made."""
+        return None
 
     @abstractmethod
     def compare(self) -> Status:

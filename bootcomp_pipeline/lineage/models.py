@@ -1,9 +1,7 @@
 """An asset that is a trained model. Its key is the hash of what it is trained on and from, so nothing trains twice."""
 
-import json
 import os
 from abc import abstractmethod
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,23 +9,16 @@ import polars as pl
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import remove, written_aside
-from bootcomp_models.files.checksums import damaged_files
 from bootcomp_models.files.history import History
 from bootcomp_models.keys import key_of
-from bootcomp_models.settings import Sampling, Training
 from bootcomp_pipeline.lineage import rates, recipes
 from bootcomp_pipeline.lineage.asset import Asset
+from bootcomp_pipeline.lineage.origins import record_origins
 from bootcomp_pipeline.lineage.run import Run
-from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.status import CURRENT, STALE, Result, Status
-from bootcomp_pipeline.lineage.validation import held_out_photos
 from bootcomp_pipeline.project.own_files import foreign_files
 from bootcomp_pipeline.store.store import Store, frame
 from bootcomp_pipeline.store.tables import MODELS
-
-_VERSION = 1
-_COPIES = 16  # of the weights: the model, and with Adam's state, a saved state and up to four checkpoints
-_LORA_COPIES = 1.6  # an adapter's checkpoints are 4% of those, and the model may be saved whole
 
 
 class ModelAsset(Asset):
@@ -42,42 +33,12 @@ class ModelAsset(Asset):
 
     @property
     @abstractmethod
-    def training(self) -> Training: ...
+    def recipe(self) -> dict[str, Any]:
+        """With `training_set` and `batch_size`."""
 
     @abstractmethod
-    def examples_recipe(self) -> dict[str, str]:
-        """Hashes of its examples, among them `training_set`."""
-
-    def training_settings(self, sampling: Sampling) -> dict[str, Any]:
-        shape = {"height": sampling.height, "width": sampling.width, **sampling.learnt()}
-        return {"version": _VERSION, **shape, "fit": self.settings.corpus.fit, **self.training.outcome()}
-
-    @cached_property
-    def _is_held_out(self) -> pl.Series:
-        photos = held_out_photos(self.store, self.examples, self.training.held_out_share)
-        return self.examples["photo"].is_in(photos).alias("held_out")
-
-    @property
-    def _planned(self) -> Training:
-        return self.training.planned(self.part, int((~self._is_held_out).sum()))
-
-    @cached_property
-    def recipe(self) -> dict[str, Any]:
-        recipe = {**self.examples_recipe(), **self.ingredients()}
-        if self._is_held_out.any():
-            recipe["held_out"] = column_key(self.examples["photo"].filter(self._is_held_out))
-        return recipe | ({"most_steps": self._planned.steps} if self.training.steps == "auto" else {})
-
-    def _earlier_state(self) -> str | None:
-        """The model whose saved state is furthest along this one's own course."""
-        if self.training.steps == "auto":
-            return None
-        own, found = json.loads(json.dumps(self.recipe)) | {"steps": None}, dict[tuple[int, Path], str]()
-        for key in self.store.read(MODELS).filter(part=self.part, training_set=own["training_set"])["key"]:
-            if recipes.look_up(self.store, key) | {"steps": None} == own:
-                found |= {(int(each.name[5:]), each): key for each in self.project.state_folder(key).glob("step-*")}
-        usable = (state for state in sorted(found, reverse=True) if state[0] <= self.training.shared_steps)
-        return next((found[state] for state in usable if not damaged_files(state[1])), None)
+    def train(self, run: Run) -> dict[str, Any]:
+        """Returns what the worker reported, with its `steps`."""
 
     @property
     def key(self) -> str:
@@ -105,8 +66,8 @@ class ModelAsset(Asset):
             if is_new := not self.folder.exists():
                 self.store.write(MODELS, frame(MODELS, [{**recipe, "key": key, "part": self.part}]))
                 recipes.record(self.store, {key: recipe})
-                arguments = {"part": self.part, "key": key, "seed": recipe["seed"], "earlier": self._earlier_state()}
-                done = run.launch("training", self.worker, self.examples.with_columns(self._is_held_out), **arguments)
+                done = self.train(run)
+                record_origins(self.project, key)
                 metadata["steps"] = done["steps"]
                 if samples := done["steps"] * recipe["batch_size"]:
                     metadata["samples per second"] = rates.record(self.store, self.job, samples, done["seconds"])
@@ -136,16 +97,6 @@ class ModelAsset(Asset):
     @property
     def job(self) -> str:
         return self.part
-
-    def units(self, computed: int) -> int:
-        """Samples."""
-        return computed * self.training.planned(self.part, self.expected_examples).step_count * self.training.batch_size
-
-    def bytes_for(self, computed: int) -> float:
-        """While it trains: the model, its checkpoints and its saved state."""
-        return (
-            computed and (_LORA_COPIES if self.training.method == "lora" else _COPIES) * self.weights.denoiser_bytes()
-        )
 
 
 def ancestors(store: Store, key: str) -> list[str]:

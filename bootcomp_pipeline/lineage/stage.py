@@ -18,7 +18,7 @@ from bootcomp_pipeline.lineage.sets import column_key
 from bootcomp_pipeline.lineage.status import CURRENT, MISSING, STALE, Forecast, Result, Status
 from bootcomp_pipeline.store.schema import Table
 from bootcomp_pipeline.store.store import frame
-from bootcomp_pipeline.store.tables import FAILED_SHARDS, INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED
+from bootcomp_pipeline.store.tables import FAILED_SHARDS, INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED, UNSUITABLE
 
 if TYPE_CHECKING:
     from bootcomp_pipeline.lineage.run import Run
@@ -89,7 +89,7 @@ class Stage(View, ABC):
 
     def pending(self) -> pl.DataFrame:
         """A rejected input stays pending, since its cause, such as an unreadable disk, may have passed."""
-        return self._rows_and_lacking[1].join(self.outcomes().filter(outcome=NOTHING_FOUND), on=JOB, how="anti")
+        return self._rows_and_lacking[1].join(self.outcomes().filter(pl.col("outcome") != REJECTED), on=JOB, how="anti")
 
     def untried(self) -> pl.DataFrame:
         return self._rows_and_lacking[1].join(self.outcomes(), on=JOB, how="anti").unique(JOB)
@@ -120,9 +120,12 @@ class Stage(View, ABC):
         untried, outcomes = self.untried(), self.outcomes()
         empty = outcomes.filter(outcome=NOTHING_FOUND)["reason"].value_counts()
         rejections = outcomes.filter(outcome=REJECTED).select("input", "reason").rows()
+        if len(unsuitable := outcomes.filter(outcome=UNSUITABLE)):
+            named = unsuitable.join(self.inputs, on=JOB)
+            rejections += named.select("path" if "path" in named.columns else "input", "reason").rows()
         status = Status(len(self.rows()), CURRENT if len(self.inputs) else MISSING, left=len(untried))
         status.notes = [f"{reason}, for {count} of the inputs" for reason, count in empty.rows()]
-        status.rejections, status.retry = rejections, bool(rejections)
+        status.rejections, status.retry = rejections, REJECTED in outcomes["outcome"]
         if status.left:
             stored = self.store.read(self.table, [name for name in ("recipe", "photo") if name in self.table.columns])
             status.state, status.why = STALE if len(stored) else MISSING, f"it {self.work_left()}"
@@ -168,7 +171,7 @@ class RowAsset(Stage, Asset):
     def make(self, run: Run) -> Result:
         before, metadata = len(run.mine(self.rows())), self.fill(run)
         rows, outcomes = self.rows(), self.outcomes().join(run.mine(self.inputs), on=JOB, how="semi")
-        rejected = len(outcomes.filter(outcome=REJECTED))
+        rejected = len(outcomes.filter(pl.col("outcome") != NOTHING_FOUND))
         metadata |= {"nothing found": len(outcomes) - rejected, "dagster/row_count": len(rows)}
         return Result(column_key(rows["key"].sort()), len(run.mine(rows)) - before, before, rejected, metadata)
 

@@ -2,21 +2,26 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from pathlib import Path
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGarmentSet, tau_scorer
 from bootcomp_pipeline.corpus.scanning import list_sources
+from bootcomp_pipeline.lineage.origins import flagged, origins_of
 from bootcomp_pipeline.orchestration.cluster.broker import busy_workers
 from bootcomp_pipeline.orchestration.devices import ranks_here, training_machines
 from bootcomp_pipeline.orchestration.dry_run import describe, forecast, forecast_with_trial
 from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.project.licences import NON_COMMERCIAL, UNKNOWN, licence_of_source
 from bootcomp_pipeline.project.project import BROKER, Project
 from bootcomp_pipeline.project.weights import LARGE_MODEL_BYTES, Weights
 from bootcomp_pipeline.sources.listing import Listing
 from bootcomp_pipeline.startup import importing
-from bootcomp_pipeline.tabulating import in_bytes
+from bootcomp_pipeline.store.tables import MODELS
+from bootcomp_pipeline.tabulating import aligned, in_bytes
 
 
 class _Checks:
@@ -35,6 +40,24 @@ class _Checks:
             raise BootCompError("\n\n".join(errors))
         tau_scorer.require_chosen(FilteredMultiGarmentSet(self._weights))
         return ", ".join(sorted({each["weights"] for each in self._weights.names.values()}))
+
+    def licences(self) -> str:
+        """Of what a run will use, and of all that the project's models descend from."""
+        project = self._project
+        made = {value for _, _, value in project.store.heads()} & {*project.store.read(MODELS)["key"]}
+        origins = origins_of(project, *made)
+        origins |= {
+            name: licence
+            for each in self._weights.names.values()
+            for name, licence in each["licences"].items()
+            if not Path(name).is_relative_to(project.data / "models")
+        }
+        origins |= {str(each.path): licence_of_source(project, each.path, each.layouts) for each in self._listings}
+        rows = [[flag.upper(), name, licence] for name, licence, flag in flagged(origins)]
+        counts = Counter(flag.lower() for flag, _, _ in rows)
+        verdict = f"{counts[NON_COMMERCIAL]} non-commercial and {counts[UNKNOWN]} unknown, of {len(rows)}"
+        cure = ["State a licence that you know under [licences] in bootcomp.toml."] * bool(counts[UNKNOWN])
+        return "\n".join([verdict, *aligned(rows), *cure])
 
     def devices(self) -> str:
         with importing():
@@ -76,7 +99,8 @@ class _Checks:
 def check(project: Project, say: Callable[[str], None] = print) -> Iterator[tuple[str, bool, str]]:
     """Each subject, whether it is in order, and what was found."""
     checks, failures = _Checks(project, say), dict[str, str]()
-    subjects: list[Callable[[], str]] = [checks.sources, checks.models, checks.devices, checks.cost, checks.disk]
+    subjects: list[Callable[[], str]] = [checks.sources, checks.models, checks.licences]
+    subjects += [checks.devices, checks.cost, checks.disk]
     for subject in (*subjects, *[checks.cluster] * bool(os.environ.get(BROKER))):
         try:
             yield subject.__name__, True, subject()

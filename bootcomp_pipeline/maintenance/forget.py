@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from lancedb.expr import col
 
 from bootcomp_models.errors import BootCompError
-from bootcomp_models.files.atomic import written_aside
+from bootcomp_models.files.atomic import write_whole, written_aside
 from bootcomp_models.files.checkpoint import PART_NAMES
+from bootcomp_models.keys import file_key
 from bootcomp_models.training.encoding_files import PREVIEWS
 from bootcomp_pipeline.assets.captions import Captions
 from bootcomp_pipeline.assets.catalog import TABLES
@@ -19,7 +21,7 @@ from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.corpus.fingerprints import PICTURE, examine
 from bootcomp_pipeline.corpus.tombstones import alike
 from bootcomp_pipeline.library.keys import find_key
-from bootcomp_pipeline.library.trace import source_key
+from bootcomp_pipeline.library.trace import file_named, source_key
 from bootcomp_pipeline.lineage import recipes
 from bootcomp_pipeline.lineage.models import ancestors
 from bootcomp_pipeline.maintenance.removal import Removal
@@ -36,16 +38,20 @@ class ForgetPlan:
     tombstones: list[dict[str, Any]]
     boards: list[Path]  # TensorBoard folders whose sample pictures show the photo
     models: list[str]  # that were trained on it
+    downloads: list[Path]
 
     def describe(self) -> Iterator[str]:
         yield from self.removal.describe()
         yield from (f"  the sample pictures in {board}" for board in self.boards)
+        yield from [f"  {len(self.downloads)} downloaded pictures"] * bool(self.downloads)
 
     def execute(self) -> None:
         store = self.removal.project.store
         store.write(tables.FORGOTTEN, frame(tables.FORGOTTEN, self.tombstones))
         for events in (path for board in self.boards for path in board.glob("events.out.tfevents.*")):
             _strip_pictures(events)
+        for path in self.downloads:
+            write_whole(path, b"")
         self.removal.execute()
 
 
@@ -74,7 +80,9 @@ def _key_of(store: Store, subject: str, signatures: dict[str, bytes]) -> str:
             if isinstance(read := examine(location_of(path), PICTURE), str):
                 raise BootCompError(f"Cannot read {path}: {read}.")
             signatures[key] = read.signature
-    elif found := find_key(store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.FORGOTTEN)):
+    elif found := find_key(
+        store, subject, (tables.PHOTOS, tables.LISTED_PAIRS, tables.UNSORTED, tables.LISTED_PRODUCTS, tables.FORGOTTEN)
+    ):
         signatures.setdefault(key := found[1]["key"], found[1].get("signature", b""))
     else:
         raise BootCompError(f"'{subject}' was not found. Give the path of a photo, or its key.")
@@ -88,6 +96,8 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     keys = {_key_of(store, subject, signatures): subject for subject in subjects}
     current, earlier = {*store.read(tables.PHOTOS, ["key"])["key"]}, store.read(tables.FORGOTTEN, ["key", "spared"])
     products = {*store.read(tables.LISTED_PAIRS, ["product"])["product"]}
+    products |= {key for each in (tables.LISTED_PRODUCTS, tables.UNSORTED) for key in store.read(each, ["key"])["key"]}
+    products -= {*store.read(tables.UNSORTED, ["key"])["key"]} & current
     known = current | products | {*store.read(SEGMENTS, ["photo"])["photo"], *earlier["key"]}
     spared, photos = dict(earlier.rows()), set[str]()
     for (key, subject), near in zip(keys.items(), alike(signatures, [signatures[key] for key in keys]), strict=True):
@@ -107,9 +117,16 @@ def _tombstones(store: Store, subjects: Sequence[str]) -> tuple[list[dict[str, A
     return rows, photos
 
 
+def _downloads(project: Project, keys: set[str]) -> list[Path]:
+    """Our own copies of these pictures, whether or not a feed still links to them."""
+    lengths = {*project.store.read(tables.FINGERPRINTS, ["length"], col("content").isin(keys))["length"]}
+    own = (path for path in project.data.glob("downloads/*/*") if not foreign_files(project.data, path))
+    return [path for path in own if path.stat().st_size in lengths and file_key(path) in keys]
+
+
 def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
     store, removal = project.store, Removal(project)
-    tombstones, photos = _tombstones(store, subjects)
+    tombstones, photos = _tombstones(store, [str(file_named(project, subject)) for subject in subjects])
 
     gone = {*photos}
 
@@ -123,6 +140,9 @@ def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
     gone |= {*store.read(OUTFITS).filter(refers_to_it)["outfit"]}
     follow_links()
 
+    removal.add_paths(
+        "cached features", (each for key in photos for each in project.data.glob(f"training/*/features/{key}.*"))
+    )
     captions, is_its = store.read(Captions.table), pl.col("input").is_in(photos)
     removal.add_encodings("picture", gone)
     removal.add_encodings("prompt", {*captions.filter(is_its)["caption"]} - {*captions.filter(~is_its)["caption"]})
@@ -145,4 +165,6 @@ def plan_forget(project: Project, subjects: Sequence[str]) -> ForgetPlan:
     ]
     taught = {*trained["key"]}
     names = [f"{PART_NAMES[part]} {key}" for part, key, _ in models.rows() if taught & {key, *ancestors(store, key)}]
-    return ForgetPlan(removal, tombstones, [board for board in boards if board.exists()], names)
+    return ForgetPlan(
+        removal, tombstones, [each for each in boards if each.exists()], names, _downloads(project, photos)
+    )

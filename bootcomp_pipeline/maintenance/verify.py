@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.files import checksums
+from bootcomp_models.files.checkpoint import PART_NAMES
 from bootcomp_pipeline.assets.catalog import STAGES, TABLES
 from bootcomp_pipeline.assets.pictures import Pictures
 from bootcomp_pipeline.cores import usable_cores
@@ -90,7 +91,7 @@ def verify(project: Project) -> Findings:
     findings.checked["source files"] = len(locations)
     findings.problems += _source_problems(locations)
     models, *trainings = (findings.removal.own_folders(f"{name}/*") for name in ("models", "training", "states"))
-    folders = [part for model in models for part in sorted(model.glob("*comp"))]
+    folders = [part for model in models for part in map(model.joinpath, PART_NAMES) if part.exists()]
     folders += [step for training in chain(*trainings) for step in sorted(training.glob("step-*"))]
     for folder in folders:
         kind = "models and checkpoints" if (folder / checksums.NAME).exists() else "models with no checksums to compare"

@@ -30,7 +30,7 @@ class Request:
 
     def preflight(self, weights: Weights, listings: Sequence[Listing]) -> Iterator[BootCompError]:
         """Fetches every model that will be needed, so that nothing stops a run hours in. Gives each one's error."""
-        entries = [entry for listing in listings for entry in listing.entries]
+        entries = [entry for listing in listings for entry in listing.possible_entries()]
         # Those that train come first: no download helps a project with nothing to train on, or no base model.
         assets = sorted(self.assets, key=lambda kind: not issubclass(kind, ModelAsset))
         for fetch in (fetch for kind in assets for fetch in kind(weights).preflight(entries)):

@@ -15,7 +15,7 @@ from bootcomp_pipeline.assets.filtered_multi_garment_set import FilteredMultiGar
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
 from bootcomp_pipeline.assets.report import Report
 from bootcomp_pipeline.corpus.scanning import list_sources, scan
-from bootcomp_pipeline.lineage import CURRENT, Asset, ModelAsset
+from bootcomp_pipeline.lineage import CURRENT, Asset, DiffusionAsset
 from bootcomp_pipeline.orchestration.request import Request
 from bootcomp_pipeline.orchestration.statuses import Statuses
 from bootcomp_pipeline.orchestration.trial import try_models
@@ -64,7 +64,9 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
         statuses = Statuses(project)
         if visible_gpus():  # a training that cannot fit must not wait its turn for hours
             stale = (kind for kind in request.assets for tau in request.taus if statuses(kind, tau).state != CURRENT)
-            if jobs := {kind.part for kind in stale if issubclass(kind, ModelAsset) and kind(weights).is_trained_here}:
+            if jobs := {
+                kind.part for kind in stale if issubclass(kind, DiffusionAsset) and kind(weights).is_trained_here
+            }:
                 try_models(project, jobs, say)
         for kind, tau in [(type(each), each.tau) for each in statuses.steps(request.assets, request.taus)]:
             asset, status, started = kind(weights, tau), statuses(kind, tau), time.monotonic()
@@ -78,6 +80,8 @@ def run(project: Project, request: Request, say: Callable[[str], None]) -> Outco
                 line = outcome.add(asset, [metadata[name] for name in COUNTS], metadata.get("steps"))
                 say(f"{line}  {time.monotonic() - started:6.1f} s")
                 statuses = Statuses(project)
+                if said := asset.remark():
+                    say(f"  {said}")
             for warning in filter(None, (getattr(statuses.of(kind, tau), each)() for each in kind.checks)):
                 say(f"Warning: {warning}")
         if not statuses.are_shown:

@@ -28,6 +28,12 @@ def annotation_location(path: Path, image: str, place: int, label: int | None = 
     return f"{location_of(path)}#{well_formed(image)}@{place}" + (f":{label}" if label else "")
 
 
+def download_path(project: Path, link: str) -> Path:
+    """Where a linked picture is kept. A forgotten one leaves an empty file, so that it is not fetched again."""
+    key = bytes_key(link.encode())
+    return project / "data" / "downloads" / key[:2] / key
+
+
 def path_text(location: str) -> str:
     """The reverse of `location_of`."""
     return location if location.isascii() else location.translate(_ORIGINAL)

@@ -6,6 +6,7 @@ from pathlib import Path
 _KEY = "[0-9a-f]{32}"
 _PARTIAL = rf"\.partial-{_KEY}(/.*)?"
 _MODEL = r"(adapter_)?config\.json|(diffusion_pytorch|adapter)_model\.safetensors|(bootcomp|history)\.json|SHA256SUMS"
+_PARSER = r"(config|history|report)\.json|model\.safetensors|SHA256SUMS"
 _STEP = r"model(\.\d+)?\.safetensors|optimizer(\.\d+)?\.bin|scaler\.pt|history\.json|SHA256SUMS"
 _TASK = (
     r"(task|accelerate)\.json|inputs\.arrow|context|messages|\w+\.rendezvous|"
@@ -16,17 +17,18 @@ _FILES = re.compile(
         (
             rf"(.*/)?{_PARTIAL}",
             rf"reports/{_KEY}/((report|comparison|decomposition)\.(html|json)|sheet\.png|dropped\.csv)",
-            rf"models/{_KEY}/(de)?comp/({_MODEL})",
+            rf"models/{_KEY}/((de)?comp/({_MODEL})|parser/({_PARSER}))",
+            rf"training/{_KEY}/features/{_KEY}\.safetensors",
             rf"(training|states)/{_KEY}/step-\d{{9}}/({_STEP})",
             r"tensorboard/(de)?comp-[0-9a-f]{12}/events\.out\.tfevents\.[^/]+",
             rf"cache/((weights|statuses|trials)\.json|encodings/{_KEY}/../{_KEY}\.safetensors)",
             rf"tasks/bootcomp-\w{{8}}/(\d{{4}}/)?({_TASK})",
-            r"logs/tau-[^/]+\.log|format\.json",
+            rf"logs/tau-[^/]+\.log|format\.json|downloads/../{_KEY}",
         )
     )
 )
 _FOLDERS = re.compile(
-    rf"lancedb|locks|checkpoint/(de)?comp|cache/encodings|(reports|models|training|states)/{_KEY}|(.*/)?{_PARTIAL}|"
+    rf"lancedb|locks|checkpoint/((de)?comp|parser)|cache/encodings|(reports|models|training|states)/{_KEY}|(.*/)?{_PARTIAL}|"
     r"(tensorboard/(de)?comp-|world/)[0-9a-f]{12}|tasks/bootcomp-\w{8}"
 )
 

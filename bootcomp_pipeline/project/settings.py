@@ -1,24 +1,22 @@
 """What `bootcomp.toml` may say. Each field's docstring becomes its comment in a new project's file."""
 
-from itertools import chain
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from bootcomp_models.diffusion.extras import Extras
 from bootcomp_models.files.dreamsim_weights import DEFAULT_FOLDER, Variant
 from bootcomp_models.images import Fit
-from bootcomp_models.settings import ComposerSampling, DecomposerSampling, Training
-from bootcomp_models.text.categories import BAG, DRESS, HAT, PANTS, SCARF, SHOES, SKIRT, SPELLINGS, SUNGLASSES, UPPER
+from bootcomp_models.settings import ComposerSampling, DecomposerSampling, ParserTraining, Training
+from bootcomp_models.text.categories import PANTS, SHOES, SKIRT, UPPER, WIDER_SPELLINGS
+from bootcomp_pipeline.project.categories import OTHER, Categories
+from bootcomp_pipeline.project.section import Section
 
-Preset = Literal["smoke", "demo", "released", "sdxl", "sd15"]
+Use = Literal["products", "parser"]
+Preset = Literal["smoke", "demo", "released", "sdxl", "sd15", "commercial"]
 
 DREAMSIM, LPIPS, INCEPTION = "dreamsim", "lpips", "inception"
-OTHER = "other"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+TRAINED = "train"  # as the parser's name
 
 
 class Models(Section):
@@ -33,9 +31,13 @@ class Models(Section):
     encoder: str = ""
     """A checkpoint whose encoder (comp/) is fine-tuned. If empty, training starts from the base model."""
     parser: str
-    """Segments the garments in photos and in generated people. If empty, only masks and label maps are used."""
+    """Segments the garments in photos. "train" trains one on your labels. If empty, only the labels are used."""
+    parser_backbone: str = "facebook/dinov2-base"
+    """The frozen DINOv2 model that a trained parser is built on."""
+    detector: str = ""
+    """A DETR-like model that finds the main person before parsing. If empty, a photo is taken to show one person."""
     classifier: str
-    """A CLIP-like model that classifies products whose category is missing or broad, such as "bottoms"."""
+    """A CLIP-like model that sorts a feed's pictures, and classifies products whose category is missing or broad."""
     captioner: str
     """A vision-language model that writes a caption for each kept photo that has none."""
     embedder: str
@@ -68,66 +70,6 @@ class Corpus(Section):
     rejected_share_warning: float = Field(default=0.05, ge=0, le=1)
     """Dagster shows a warning if more than this share of a source's pictures are rejected."""
     caption_instruction: str = "Describe the person and their clothes in one sentence."
-
-
-# A project names the vocabulary that it builds on, so these never change. A wider one gets a new name.
-_VOCABULARIES: dict[str, dict[str, Any]] = {
-    "none": {"spellings": {}, "coarse": {}, "other": []},
-    "fashion-1": {
-        "spellings": {name: list(words) for name, words in SPELLINGS.items()},
-        "coarse": {
-            "lower body": [SKIRT, PANTS],
-            "lower garment": [SKIRT, PANTS],
-            "bottoms": [SKIRT, PANTS],
-            "whole body": [DRESS, OTHER],
-            "head": [HAT, SUNGLASSES, OTHER],
-            "neck": [SCARF, OTHER],
-            "feet": [SHOES, OTHER],
-            "accessories": [HAT, SUNGLASSES, BAG, SCARF, OTHER],
-            "hands": [OTHER],
-            "waist": [OTHER],
-        },
-        "other": ["belt", "gloves", "socks", "tie", "necklace", "earrings", "bracelet", "ring", "watch", "swimwear"],
-    },
-}
-_MORE_SPELLINGS = {UPPER: ["cape", "longsleeve"], SHOES: ["pumps", "wedges", "flats", "clogs"]}
-_VOCABULARIES["fashion-2"] = {
-    **(_first := _VOCABULARIES["fashion-1"]),
-    "spellings": {name: [*words, *_MORE_SPELLINGS.get(name, ())] for name, words in _first["spellings"].items()},
-    "other": [*_first["other"], "bra", "panties", "stockings", "tights", "umbrella", "wallet"],
-}
-NEWEST_VOCABULARY = "fashion-2"
-
-
-class Categories(Section):
-    extends: Literal["fashion-1", "fashion-2", "none"] = "fashion-1"
-    """The built-in vocabulary that is added to the entries below. To delete built-in entries, first set "none"."""
-    spellings: dict[str, list[str]] = {}
-    """Each category, with the synonyms that catalogues and parsers' labels may use for it."""
-    coarse: dict[str, list[str]] = {}
-    """Broad words, each with the categories that the classifier chooses among. "other" means none of them."""
-    other: list[str] = []
-    """Kinds of product that belong to no category, and are skipped."""
-
-    @model_validator(mode="after")
-    def _add_to_the_built_in(self) -> Self:
-        """A word that the project gives a meaning loses its built-in one."""
-        built_in = _VOCABULARIES[self.extends]
-        claimed = {*self.spellings, *chain(*self.spellings.values()), *self.coarse, *self.other}
-
-        def joined(usual: list[str], own: list[str]) -> list[str]:
-            return [*dict.fromkeys([*(word for word in usual if word in own or word not in claimed), *own])]
-
-        spellings = {
-            name: joined(built_in["spellings"].get(name, []), self.spellings.get(name, []))
-            for name in built_in["spellings"] | self.spellings
-        }
-        if not spellings:
-            raise ValueError('spellings must list at least one category when extends is "none"')
-        vars(self).update(
-            spellings=spellings, coarse=built_in["coarse"] | self.coarse, other=joined(built_in["other"], self.other)
-        )
-        return self
 
 
 class World(Section):
@@ -203,11 +145,19 @@ class Settings(Section):
     """Folders and catalogues of photos; see `bootcomp add`. If empty, the smoke and demo presets use drawn photos."""
     columns: dict[str, dict[str, str]] = {}
     """For a source whose catalogue has other headings: its heading for each column. See `bootcomp add --column`."""
+    only: dict[str, Use] = {}
+    """For a source that holds only "products", or is only for training the "parser". See `bootcomp add --only`."""
+    allowed_hosts: list[str] = []
+    """Private or loopback hosts that pictures may be downloaded from. See `bootcomp add --allow-host`."""
+    licences: dict[str, str] = {}
+    """The licence of a source or a model that BootComp does not know, by its name in this file."""
     models: Models
     """Each model is a folder, or a Hugging Face hub name (owner/name or owner/name@revision)."""
     scorer: Scorer
     corpus: Corpus
     world: World | None = None
+    parser_training: ParserTraining = ParserTraining()
+    """How the parser is trained, if models.parser is "train"."""
     decomposition: Decomposition
     composition: Composition
     evaluation: Evaluation
@@ -220,7 +170,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _lists_name_categories(self) -> Self:
         # A changed vocabulary need not rewrite the default lists, which then simply offer less.
-        known = {*self.categories.spellings, *SPELLINGS, OTHER}
+        known = {*self.categories.spellings, *WIDER_SPELLINGS, OTHER}
         for setting, lists in (
             ("categories.coarse", self.categories.coarse),
             ("evaluation.slots", self.evaluation.slots),

@@ -15,7 +15,8 @@ from pydantic_core import ErrorDetails
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.atomic import write_whole
 from bootcomp_models.text.prompts import well_formed
-from bootcomp_pipeline.project.settings import NEWEST_VOCABULARY, Categories, Preset, Settings
+from bootcomp_pipeline.project.categories import NEWEST_VOCABULARY, Categories
+from bootcomp_pipeline.project.settings import Preset, Settings
 from bootcomp_pipeline.text_files import read_text
 
 NAME = "bootcomp.toml"
@@ -147,16 +148,20 @@ def write_settings(path: Path, settings: Settings) -> None:
     write_whole(path, tomlkit.dumps(document))
 
 
-def put_source(path: Path, source: str, in_place_of: str | None, columns: Mapping[str, str]) -> None:
+def put_source(path: Path, source: str, in_place_of: str | None, allowed_hosts: list[str], **tables: object) -> None:
+    """`tables` has the source's entry in each table of settings that is keyed by source."""
     document = tomlkit.parse(read_text(path))
     sources = document.setdefault("sources", [])
     if in_place_of is None:
         sources.append(source)
     else:
         sources[sources.index(in_place_of)] = source
-        document.get("columns", {}).pop(in_place_of, None)
-    if columns:
-        document.setdefault("columns", tomlkit.table(is_super_table=True))[source] = columns
+    if allowed_hosts:
+        document["allowed_hosts"] = allowed_hosts
+    for name, value in tables.items():
+        document.get(name, {}).pop(in_place_of or source, None)
+        if value:
+            document.setdefault(name, tomlkit.table(is_super_table=isinstance(value, dict)))[source] = value
     write_whole(path, tomlkit.dumps(document))
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from bootcomp_models.diffusion.backbones import family_of
 from bootcomp_models.errors import BootCompError
@@ -14,9 +15,10 @@ from bootcomp_models.files.dreamsim_weights import adapter_files
 from bootcomp_models.files.hub import ADAPTER, WHOLE, Model, format_in
 from bootcomp_models.keys import file_key, key_of
 from bootcomp_models.settings import ComposerSampling
+from bootcomp_pipeline.project.licences import licence_of_model
 from bootcomp_pipeline.project.locations import stamp_of
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import DREAMSIM, INCEPTION, LPIPS
+from bootcomp_pipeline.project.settings import DREAMSIM, INCEPTION, LPIPS, TRAINED
 
 DREAMSIM_SETTING = "scorer.dreamsim_folder"
 LARGE_MODEL_BYTES = 1e9  # a denoiser of more than this needs a GPU
@@ -38,13 +40,25 @@ class Weights:
     project: Project
     download: bool = True
     options: Mapping[str, str] = field(default_factory=dict)  # the command's options that stand for settings
-    names: dict[str, dict[str, str]] = field(default_factory=dict)  # of the identities given out so far
+    names: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the identities given out so far
+
+    @property
+    def trains_parser(self) -> bool:
+        return self.project.settings.models.parser == TRAINED
+
+    def is_made_here(self, setting: str) -> bool:
+        """So that it cannot be fetched before a run."""
+        return setting == "models.parser" and self.trains_parser
 
     def named(self, setting: str) -> Model | None:
         """The model that a setting such as "models.vae" names, if it names one."""
         section, _, key = setting.partition(".")
         name: str = getattr(getattr(self.project.settings, section), key)
-        if name and (self.project.path(name).exists() or name.startswith((".", "~"))):
+        if self.is_made_here(setting):
+            if not (link := self.project.checkpoint / checkpoint.PARSER).exists():
+                raise BootCompError("The parser has not been trained.\nRun `bootcomp run --until parser_model` first.")
+            name = str(link.resolve())
+        elif name and (self.project.path(name).exists() or name.startswith((".", "~"))):
             name = str(self._settled(setting, self.project.path(name)))
         return Model(name, self.options.get(setting, setting)) if name else None
 
@@ -84,7 +98,12 @@ class Weights:
         return self._named(self._hash(model.files(parts, download=self.download)), model.name)
 
     def _named(self, identity: str, name: str) -> str:
-        self.names[identity] = {"weights": name}
+        if self.names.get(identity, {}).get("weights") != name:
+            parts = name.split(" with ")
+            self.names[identity] = {
+                "weights": name,
+                "licences": {each: licence_of_model(self.project, each) for each in parts},
+            }
         return identity
 
     def of(self, setting: str) -> str:
@@ -131,10 +150,10 @@ class Weights:
         files = adapter_files(scorer.dreamsim_variant, self.dreamsim_folder, DREAMSIM_SETTING, download=self.download)
         return self._named(self._hash(files), self.scorer_name)
 
-    def judges(self) -> list[str]:
+    def judges(self, *, with_parser: bool = True) -> list[str]:
         """The models behind a report's metrics, but for the standard Inception, of which there is only one."""
         settings = ["evaluation.dino_model", "evaluation.fid_model", "models.lpips"]
-        settings += ["models.parser"] * bool(self.named("models.parser"))
+        settings += ["models.parser"] * bool(with_parser and self.named("models.parser"))
         judges = [self.of(setting) for setting in settings if self.model(setting).name != INCEPTION]
         if dift := self.named("evaluation.dift_model"):
             family = family_of(dift, download=self.download)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.files.coco import Annotations, read_annotations
@@ -64,7 +65,7 @@ class Annotator:
                 if found := not name.startswith(".") and coco_in(folder.path / name):
                     self._coco[folder.path / name] = found
 
-    def _labels(self) -> Iterator[tuple[PurePosixPath, str, list[dict[str, str]]]]:
+    def _labels(self) -> Iterator[tuple[PurePosixPath, str, list[dict[str, Any]]]]:
         """The path that stands for a photo, where it was named, and the fields of an entry for each of its labels."""
         for folder, scheme in self.maps.items():
             for name in folder.pictures:
@@ -104,7 +105,15 @@ class Annotator:
                 replaced.add(entry)
             for fields in labels:
                 own = replace(
-                    Entry(entry.photo, None, caption=entry.caption, split=entry.split, group=entry.group), **fields
+                    Entry(
+                        entry.photo,
+                        None,
+                        caption=entry.caption,
+                        split=entry.split,
+                        group=entry.group,
+                        details=None if entry.product else entry.details,
+                    ),
+                    **fields,
                 )
                 added += [(layout, Found(fields["labels"])), (layout, own)]
         return [(layout, item) for layout, item in items if item not in replaced] + added

@@ -1,16 +1,17 @@
 """A retailer's own catalogue: a row for each photo, or for each garment in it. Paths are relative to the file."""
 
-import re
 import shlex
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.project.locations import location_of
-from bootcomp_pipeline.sources.catalogue_files import GARMENT_OF, Row, read_rows
-from bootcomp_pipeline.sources.folders import Folder, folded
-from bootcomp_pipeline.sources.listing import Entry, Found, Hint, Item, Rejection, split_named
+from bootcomp_pipeline.sources import feed
+from bootcomp_pipeline.sources.catalogue_files import is_feed, read_rows
+from bootcomp_pipeline.sources.folders import folded
+from bootcomp_pipeline.sources.listing import Details, Entry, Found, Hint, Item, ProductPicture, Rejection, split_named
+from bootcomp_pipeline.sources.named_files import NamedFiles
+from bootcomp_pipeline.sources.rows import GARMENT_OF, Row
 from bootcomp_pipeline.sources.table_files import TableFile, may_be_a_table, pictures_named_in
 
 NAME = "a catalogue"
@@ -18,21 +19,33 @@ NAME = "a catalogue"
 _FILES = ("person", "garment", "mask")
 
 
-def rows_if_catalogue(
-    folder: Folder, name: str, pictures: Container[str], columns: Mapping[str, str]
-) -> list[Row] | None:
+def read(table: TableFile, files: NamedFiles) -> tuple[str, list[Item]]:
+    """Its layout's name, and what it lists."""
+    rows = read_rows(table)
+    return (
+        (feed.NAME, [*feed.items(table.path, rows, files)]) if is_feed(table) else (NAME, [*_items(table, rows, files)])
+    )
+
+
+def read_if_catalogue(
+    table: TableFile, files: NamedFiles, pictures: Collection[str]
+) -> tuple[str, list[Item]] | Hint | None:
     """A table that names any of a source's pictures is a catalogue. `pictures` has their names, folded.
 
     One that cannot be read stops everything, since without it products and test photos would be trained on.
     """
-    table = TableFile(path := folder.path / name, columns)
-    if name.startswith((".", "~$")) or not may_be_a_table(path):
+    path, hint = table.path, None
+    if path.name.startswith((".", "~$")) or not may_be_a_table(path):
         return None
     try:
-        rows = read_rows(table)
-        if any(folder.resolve(row.cells["person"]) for row in rows if "person" in row.cells):
-            return rows
-        cause = f"{path} has a 'person' column, but none of its paths, taken relative to that file, exists."
+        layout, items = read(table, files)
+        found = [each for each in items if isinstance(each, Found) and each.is_main]
+        if any(not (each.link and pictures) for each in found):
+            return layout, items
+        cause = f"{path} has a column of pictures, but none of its paths, taken relative to that file, exists."
+        if found:  # nothing is downloaded for a table that merely lies among photos
+            cause = f"{path} has only links. To download its pictures, add that file itself as a source."
+            hint = Hint(cause)
     except BootCompError as error:
         cause = str(error)
     if named := sorted(each for each in pictures_named_in(table) if folded(each) in pictures):
@@ -40,16 +53,11 @@ def rows_if_catalogue(
             f"{cause}\nIt mentions pictures in the source, such as {named[0]}, so it is treated as a catalogue. "
             "Fix it, or move it out of the source if it is not a catalogue."
         )
-    return None
+    return hint
 
 
-def _why_missing(typed: str) -> str:
-    if re.match(r"(?i)[a-z]:[\\/]|\\\\|https?://", typed):
-        return "is not on this machine; give a path relative to the catalogue"
-    return "does not exist"
-
-
-def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
+def _items(table: TableFile, rows: list[Row], named: NamedFiles) -> Iterator[Item]:
+    path, main = table.path, "person" if "person" in table.names else "garment"
     for heading in dict.fromkeys(heading for row in rows for heading in row.unread):
         example = shlex.quote(f"garment={heading}")
         yield Hint(
@@ -60,24 +68,28 @@ def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
         place = f"{location_of(path)}, {row.place}"
         by_category = {name: name.removeprefix(GARMENT_OF) for name in row.cells if name.startswith(GARMENT_OF)}
         typed = {column: row.cells[column] for column in (*_FILES, *by_category) if column in row.cells}
-        files = {column: location_of(found) for column, text in typed.items() if (found := folder.resolve(text))}
-        yield from map(Found, files.values())
-        missing = {
-            column: f"its {column} '{text}' {_why_missing(text)}"
-            for column, text in typed.items()
-            if column not in files
-        }
-        split = row.cells.get("split")
-        problem = row.problem or missing.get("person") or missing.get("mask")
-        if not problem and "person" not in typed:
-            problem = "it names no person"
+        files, missing = dict[str, str](), dict[str, str]()
+        for column, text in typed.items():
+            if isinstance(found := named.find(text), Found):
+                files[column] = found.location
+                yield replace(found, is_main=column == main)
+            else:
+                missing[column] = f"its {column} '{text}' {found}"
+        split, details = row.cells.get("split"), Details.of([row.others.get("sku", "")], row.others)
+        problem = row.problem or missing.get(main) or missing.get("mask")
+        if not problem and main not in typed:
+            problem = f"it names no {main}"
         if not problem and split and not split_named(split):
             problem = f"its split is '{split}', which is neither train nor test"
         if problem:
-            yield Rejection(place, "photo", problem)
+            yield Rejection(place, "photo" if main == "person" else "product", problem)
             where = f"{row.place} of {path.name}"
             for column, location in files.items():
                 yield Rejection(location, "other", f"it is the {column} on {where}, which is rejected")
+            continue
+        if main == "garment":
+            words = (row.cells["category"],) if "category" in row.cells else ()
+            yield ProductPicture(files[main], None, words, details, is_product=True)
             continue
         if lacking := [missing[column] for column in ("garment", *by_category) if column in missing]:
             yield Rejection(place, "product", "; ".join(lacking))
@@ -88,7 +100,10 @@ def items(path: Path, rows: list[Row], folder: Folder) -> Iterator[Item]:
             labels=files.get("mask"),
             caption=row.cells.get("caption"),
             split=split_named(split or ""),
+            details=details,
         )
         yield entry
-        for column in (column for column in by_category if column in files):
-            yield replace(entry, product=files[column], category=by_category[column], labels=None)
+        if (own := [column for column in by_category if column in files])[not entry.product :]:
+            details = Details.of((), row.others)  # the row's SKU cannot be that of each of its products
+        for column in own:
+            yield replace(entry, product=files[column], category=by_category[column], labels=None, details=details)

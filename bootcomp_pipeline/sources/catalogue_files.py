@@ -1,41 +1,38 @@
-"""Reads a catalogue's rows from CSV, a workbook, Parquet or JSON, as people and spreadsheets save them."""
+"""Reads the rows of a catalogue or a feed from CSV, a workbook, Parquet, JSON or XML, as people really save them."""
 
 import csv
 import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import islice
+from xml.etree import ElementTree
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.images import SUFFIXES as PICTURES
 from bootcomp_models.text.categories import DRESS, UPPER, category_of
+from bootcomp_pipeline.sources.feed import lists_pictures
 from bootcomp_pipeline.sources.listing import split_named
-from bootcomp_pipeline.sources.table_files import WORKBOOKS, TableFile, picture_names
+from bootcomp_pipeline.sources.named_files import is_link
+from bootcomp_pipeline.sources.rows import GARMENT_OF, Row
+from bootcomp_pipeline.sources.table_files import WORKBOOKS, XML, TableFile, picture_names
 
 COLUMNS = ("person", "garment", "category", "caption", "mask", "split")
 _EXPECTED = (
     "Say which one has the photos of people, with --column person=HEADING. "
-    f"The optional columns are: {', '.join(COLUMNS[1:])}."
+    f"The optional columns are: {', '.join(COLUMNS[1:])}. For products alone, use --column garment=HEADING, "
+    "and for pictures that may or may not be worn, --column pictures=HEADING."
 )
+_RENAMED = ("sku", "pictures")  # --column gives these their usual headings
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"})
-
-
-GARMENT_OF = "garment of category "  # starts the name of a column that has one category's products
 _DRESSCODE_MR = {"upper": UPPER, "lower": "lower body", "overall": DRESS, "bottom": "bottoms", "bottoms": "bottoms"}
 
 
-@dataclass(frozen=True)
-class Row:
-    place: str  # such as "line 7"
-    cells: dict[str, str]  # known columns that are not blank
-    problem: str | None = None
-    unread: tuple[str, ...] = ()  # the headings of other columns in which it names a picture
+csv.field_size_limit(2**24)  # a product's description may have pictures embedded in it
 
 
 def _heading(text: object) -> str:
@@ -46,7 +43,7 @@ def _heading(text: object) -> str:
 def _column(heading: str, own: tuple[tuple[str, str], ...]) -> str:
     """What a heading stands for. Empty, if the user has given its name to another column."""
     if meant := next((_heading(name) for name, typed in own if _heading(typed) == heading), None):
-        return meant if meant in COLUMNS else GARMENT_OF + meant
+        return meant if meant in (*COLUMNS, *_RENAMED) else GARMENT_OF + meant
     if heading in COLUMNS:
         return "" if any(_heading(name) == heading for name, _ in own) else heading
     word = re.sub(r"[\s_-]+(image|photo|picture|path|file)$", "", heading)
@@ -58,12 +55,19 @@ def _columns(table: TableFile, headings: Iterable[object]) -> list[str]:
     return [_column(_heading(each), (*table.columns.items(),)) for each in headings]
 
 
+def is_feed(table: TableFile) -> bool:
+    return {*table.names}.isdisjoint(("person", "garment")) and any(map(lists_pictures, table.names))
+
+
 def _check_headings(table: TableFile, headings: Iterable[object]) -> None:
     path, typed = table.path, [*map(_heading, headings)]
     names, shown = _columns(table, typed), ", ".join(name[:30] for name in typed[:20]) or "none"
     if absent := [heading for heading in table.columns.values() if _heading(heading) not in typed]:
         raise BootCompError(f"{path} has no column '{absent[0]}'. Its columns are: {shown}.")
-    if "person" not in names:
+    table.names = names
+    if is_feed(table):
+        return
+    if {*names}.isdisjoint(("person", "garment")):
         raise BootCompError(f"{path} has no 'person' column. Its columns are: {shown}. {_EXPECTED}")
     for column in COLUMNS:
         if names.count(column) > 1:
@@ -76,29 +80,34 @@ def _check_headings(table: TableFile, headings: Iterable[object]) -> None:
 
 
 def _row(table: TableFile, place: str, pairs: Iterable[tuple[object, object]], problem: str | None = None) -> Row:
-    cells, unread = dict[str, str](), []
+    cells, others, unread = dict[str, str](), dict[str, str](), []
     for heading, value in (pair for pair in pairs if pair[1] is not None):
         (name,), text = _columns(table, [heading]), str(value).strip()
-        is_picture = text.lower().endswith((*PICTURES,))
+        if text.casefold() in _BLANKS:
+            continue
+        is_picture = (text.partition("?")[0] if is_link(text) else text).lower().endswith((*PICTURES,))
         is_mapped = name.startswith(GARMENT_OF) and name.removeprefix(GARMENT_OF) in map(_heading, table.columns)
-        if name in COLUMNS or is_mapped or (is_picture and name.startswith(GARMENT_OF)):
+        if name in COLUMNS or is_mapped or ((is_picture or is_link(text)) and name.startswith(GARMENT_OF)):
             if isinstance(value, list | dict | bytes) or cells.get(name, text) != text:
                 problem = (
                     f"its {name} is not text; give each garment its own row"
                     if name not in cells
                     else f"two of its columns have a {name}"
                 )
-            elif text.casefold() not in _BLANKS:
+            else:
                 cells[name] = text
-        elif is_picture:
-            unread.append(str(heading).strip())
-    return Row(place, cells, problem, (*unread,))
+        elif heading is not None and (own := name if name in _RENAMED else str(heading).strip()):
+            parts = [others[own]] if own in others else []  # Google's feeds repeat a column for each further picture
+            others[own] = "\n".join([*parts, *(map(str, value) if isinstance(value, list) else [text])])
+            unread += [own] * (is_picture and own != "sku")
+    return Row(place, cells, problem, (*unread,), others)
 
 
-def _likeness(table: TableFile, cells: Iterable[object]) -> tuple[bool, int, bool]:
+def _likeness(table: TableFile, cells: Iterable[object]) -> tuple[bool, bool, int, bool]:
     """To a header."""
     names = {*_columns(table, cells)}
-    return "person" in names, len(names & {*COLUMNS}), len(names) > 1
+    has_pictures = not names.isdisjoint(("person", "garment")) or any(map(lists_pictures, names))
+    return has_pictures, "person" in names, len(names & {*COLUMNS}), len(names) > 1
 
 
 def _csv(table: TableFile) -> Iterator[Row]:
@@ -118,14 +127,15 @@ def _csv(table: TableFile) -> Iterator[Row]:
             problem = None
             if any(cell.strip() for cell in cells[len(header) :]):
                 problem = f"it has more cells than the header; put text that holds '{separator}' in quotes"
-            elif any(_has_swallowed_rows(cell) for cell in cells if "\n" in cell):
+            elif any(_has_swallowed_rows(cell, separator, len(header) // 2) for cell in cells if "\n" in cell):
                 raise BootCompError(f"{path} has an unclosed quote before line {start + 2 + reader.line_num}.")
             yield _row(table, f"line {start + 1 + reader.line_num}", zip(header, cells, strict=False), problem)
 
 
-def _has_swallowed_rows(cell: str) -> bool:
-    """Whether a cell's later lines look like rows that an open quote has swallowed."""
-    return any(suffix in cell.partition("\n")[2].lower() for suffix in PICTURES)
+def _has_swallowed_rows(cell: str, separator: str, least: int) -> bool:
+    """Whether a cell's later lines look like rows that an open quote has swallowed, and not like a web page."""
+    lines = (line for line in cell.lower().split("\n")[1:] if "<" not in line or line.count(separator) >= least)
+    return any(suffix in line for line in lines for suffix in PICTURES)
 
 
 def _json_lines(table: TableFile) -> Iterator[Row]:
@@ -152,7 +162,8 @@ def _parquet(table: TableFile) -> Iterator[Row]:
             columns=[
                 each.name
                 for each in file.schema_arrow
-                if str(each.type).endswith("string") or _columns(table, [each.name])[0] in COLUMNS
+                if not re.search("binary|struct|list<.*(float|double|int)", str(each.type))
+                or _columns(table, [each.name])[0] in COLUMNS
             ]
         )
         for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
@@ -163,6 +174,20 @@ def _json(table: TableFile) -> Iterator[Row]:
     _check_headings(table, {_heading(name): None for record in table.records for name in record})
     for number, record in enumerate(table.records, start=1):
         yield _row(table, f"object {number}", record.items())
+
+
+def _xml(table: TableFile) -> Iterator[Row]:
+    """The items of an RSS feed, or the entries of an Atom feed."""
+    records = []
+    for _, element in ElementTree.iterparse(table.path):
+        if element.tag.rpartition("}")[2] in ("item", "entry"):
+            is_googles = {each.tag.rpartition("}")[2] for each in element if "google" in each.tag}
+            named = ((each.tag.rpartition("}")[2], each) for each in element)
+            records.append([(n, each.text) for n, each in named if n not in is_googles or "google" in each.tag])
+            element.clear()
+    _check_headings(table, {name: None for record in records for name, _ in record})
+    for number, record in enumerate(records, start=1):
+        yield _row(table, f"item {number}", record)
 
 
 def _workbook(table: TableFile) -> Iterator[Row]:
@@ -179,7 +204,7 @@ def _workbook(table: TableFile) -> Iterator[Row]:
         for number, cells in enumerate(rows[start + 1 :], start=start + 2):
             if cells != header:
                 row = _row(table, f"sheet {name}, row {number}", zip(header, cells, strict=True))
-                if row.cells and split_named(name):
+                if (row.cells or (row.others and is_feed(table))) and split_named(name):
                     row.cells.setdefault("split", name)
                 yield row
 
@@ -187,8 +212,16 @@ def _workbook(table: TableFile) -> Iterator[Row]:
 def read_rows(table: TableFile) -> list[Row]:
     """The rows that are not empty."""
     readers = {".parquet": _parquet, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
+    readers |= dict.fromkeys(XML, _xml)
     reader = (readers | dict.fromkeys(WORKBOOKS, _workbook)).get(table.suffix, _csv)
     try:
-        return [row for row in reader(table) if row.cells or row.problem]
-    except (csv.Error, OSError, ValueError, RecursionError) as error:
+        rows = [row for row in reader(table) if row.cells or row.problem or (row.others and is_feed(table))]
+    except (csv.Error, ElementTree.ParseError, OSError, ValueError, LookupError, RecursionError) as error:
         raise BootCompError(f"Cannot read the catalogue {table.path}: {error}.") from None
+    unread = next((row.unread[0] for row in rows if row.unread), None)
+    if unread and not (is_feed(table) or "person" in table.names or "garment" in map(_heading, table.columns)):
+        raise BootCompError(
+            f"{table.path} has no 'person' column, but '{unread}' names pictures.\nIf they show people, use "
+            "--column person=HEADING. If the table lists only products, confirm it with --column garment=garment."
+        )
+    return rows

@@ -8,7 +8,9 @@ from types import ModuleType
 
 from bootcomp_models.errors import BootCompError, UnreadableImage
 from bootcomp_models.images import opened
+from bootcomp_models.text.categories import WIDER_SPELLINGS, category_of
 from bootcomp_pipeline.project.locations import location_of, path_text
+from bootcomp_pipeline.project.settings import Use
 from bootcomp_pipeline.sources import (
     catalogue,
     deepfashion_inshop,
@@ -20,18 +22,19 @@ from bootcomp_pipeline.sources import (
     viton_hd,
 )
 from bootcomp_pipeline.sources.annotations import Annotator, coco_in
-from bootcomp_pipeline.sources.catalogue_files import Row, read_rows
 from bootcomp_pipeline.sources.folders import Folder, folded
-from bootcomp_pipeline.sources.listing import Entry, Found, Hint, Item, Listing, Rejection
+from bootcomp_pipeline.sources.listing import Entry, Found, Hint, Item, Listing, ProductPicture, Rejection, Twins
+from bootcomp_pipeline.sources.named_files import NamedFiles
 from bootcomp_pipeline.sources.split_names import SplitNames, strictest
 from bootcomp_pipeline.sources.table_files import SUFFIXES, TableFile
+from bootcomp_pipeline.sources.twin_folders import twins_in
 
 _CORPORA = (viton_hd, dresscode, deepfashion_inshop)
 _LOOSER_LAYOUTS = (deepfashion_multimodal, laion, object_views)  # a catalogue beside their folders says more
 PLAIN = "a folder of photos"
 _ACCEPTED = (
-    "A source can be a folder of photos, a catalogue (CSV, Excel, Parquet or JSON) with a 'person' column, VITON-HD, "
-    "DressCode, DeepFashion (In-shop or MultiModal), LAION-Fashion's tar files, or masked views of objects."
+    "A source can be a folder of photos, a catalogue (CSV, Excel, Parquet or JSON) with a 'person' column, "
+    "a Shopify or Google feed, VITON-HD, DressCode, DeepFashion, LAION-Fashion's tar files, or masked views of objects."
 )
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # thumbnails and rubbish, as are hidden folders
 
@@ -53,20 +56,24 @@ def _folder_of(location: str) -> str:
 
 
 class _Reader:
-    def __init__(self, names: SplitNames, columns: Mapping[str, str], *, with_outputs: bool = False) -> None:
-        self._names, self._columns, self._with_outputs = names, columns, with_outputs
-        self.outputs = set[str]()
+    def __init__(
+        self, names: SplitNames, columns: Mapping[str, str], project: Path, *, with_outputs: bool = False
+    ) -> None:
+        self._names, self._columns, self._project, self._with_outputs = names, columns, project, with_outputs
+        self.outputs, self.twins = set[str](), list[Twins]()
 
     def _placed(self, layout: str, items: Iterable[Item], split: str | None = None) -> Iterator[tuple[str, Item]]:
         """A photo that is given no split takes that of its catalogue's name, or of its folders' names."""
         for item in items:
-            if isinstance(item, Entry) and not item.split:
-                own = self._names.of_folder(_folder_of(item.photo), is_plain=layout == PLAIN)
+            if isinstance(item, Entry | ProductPicture) and not item.split:
+                file = item.photo if isinstance(item, Entry) else item.location
+                own = self._names.of_folder(_folder_of(file), is_plain=layout == PLAIN)
                 item = replace(item, split=placed) if (placed := strictest(split, own)) else item
             yield layout, item
 
-    def catalogue(self, path: Path, rows: list[Row], folder: Folder) -> Iterator[tuple[str, Item]]:
-        return self._placed(catalogue.NAME, catalogue.items(path, rows, folder), self._names.of_catalogue(path))
+    def table(self, path: Path) -> list[tuple[str, Item]]:
+        read = catalogue.read(TableFile(path, self._columns), NamedFiles(Folder(path.parent), self._project))
+        return [*self._placed(*read, self._names.of_catalogue(path))]
 
     def _visible(self, folder: Folder) -> Iterator[Folder]:
         if not self._with_outputs and outputs.is_output_folder(folder):
@@ -100,8 +107,12 @@ class _Reader:
             for name in () if outputs.is_output_folder(folder) else sorted({*folder.files} - {*folder.pictures}):
                 # The corpora's own lists and annotations are .txt files.
                 pictures = loose if name.lower().endswith(".txt") else everything
-                if rows := catalogue.rows_if_catalogue(folder, name, pictures, self._columns):
-                    items += self.catalogue(folder.path / name, rows, folder)
+                table = TableFile(folder.path / name, self._columns)
+                read = catalogue.read_if_catalogue(table, NamedFiles(folder, self._project), pictures)
+                if isinstance(read, Hint):
+                    items.append(("", read))
+                elif read:
+                    items += self._placed(*read, self._names.of_catalogue(table.path))
                     described.add(folder.path)
             if folder.path.parent in described:
                 described.add(folder.path)
@@ -117,26 +128,39 @@ class _Reader:
                 folder.path.parent not in described if layout in _CORPORA else not is_described
             ):
                 items += self._placed(layout.NAME, layout.read(folder))
+        if plain := {item.photo for layout, item in items if layout == PLAIN and isinstance(item, Entry)}:
+            self.twins = [*twins_in(folders, plain)]
         return annotator(items)
 
 
+def _as_product(item: Item, source: Path) -> Item:
+    """For a source that holds only products. A plain folder's name may be their category."""
+    if isinstance(item, Entry):
+        folder = Path(_folder_of(item.photo))
+        word = item.category or (folder.name if folder != source and category_of(folder.name, WIDER_SPELLINGS) else "")
+        return ProductPicture(item.product or item.photo, None, (word,) if word else (), item.details, is_product=True)
+    return item
+
+
 def read_source(
-    path: Path, *, is_alone: bool = True, project: Path | None = None, columns: Mapping[str, str] | None = None
+    path: Path,
+    *,
+    is_alone: bool = True,
+    project: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    only: Use | None = None,
 ) -> Listing:
     """Raises if the source is missing or lists no photo, since an empty mount point must not empty the corpus.
 
     `is_alone` says that the project has no other source. `columns` has its catalogues' own headings.
     """
-    listing, names = Listing(path), SplitNames(path, is_alone=is_alone, project=project)
-    reader = _Reader(names, columns := columns or {})
+    listing, names = Listing(path, only=only), SplitNames(path, is_alone=is_alone, project=project)
+    reader = _Reader(*(given := (names, columns or {}, project or Path())))
     if path.is_dir():
         root = Folder(path)
-        items, listing.outputs = reader.folder(root), reader.outputs
-        if not items and outputs.was_written_into(root):
-            items, listing.outputs = (
-                _Reader(names, columns, with_outputs=True).folder(root),
-                set(),
-            )  # it was added on purpose
+        if not (items := reader.folder(root)) and outputs.was_written_into(root):  # it was added on purpose
+            items = (reader := _Reader(*given, with_outputs=True)).folder(root)
+        listing.unused, listing.twins = dict.fromkeys(reader.outputs, "BootComp wrote it"), [] if only else reader.twins
         for folder in root.walk():
             listing.files.update(map(folder.location, folder.files))
             if folder.error:
@@ -147,22 +171,26 @@ def read_source(
         raise BootCompError(f"{path} holds COCO annotations. Give the folder that contains both it and its photos.")
     elif path.suffix.lower() in SUFFIXES:
         listing.files.add(location_of(path))
-        items = [*reader.catalogue(path, read_rows(TableFile(path, columns)), Folder(path.parent))]
+        items = reader.table(path)
     else:
         raise BootCompError(f"The source {path} is neither a folder nor a catalogue.\n{_ACCEPTED}")
 
-    for layout, item in items:
-        if isinstance(item, Found):
+    for layout, listed in items:
+        if isinstance(item := _as_product(listed, path) if only == "products" else listed, Found):
             listing.files.add(item.location)
+            if item.link:
+                listing.links[item.location] = item.link
         elif isinstance(item, Rejection):
             listing.rejections.append(item)
         elif isinstance(item, Hint):
             listing.hints.append(item.text)
         else:
-            listing.entries.append(item)
+            listing.entries.append(item) if isinstance(item, Entry) else listing.pictures.append(item)
             if layout not in listing.layouts:
                 listing.layouts.append(layout)
-    if not listing.entries:
+    if only == "parser" and not any(entry.labels for entry in listing.entries):
+        raise BootCompError(f"The source {path} has no label maps or masks, so a parser cannot learn from it.")
+    if not (listing.entries or listing.pictures):
         raise BootCompError(f"The source {path} has no usable photos. {_what_was_found(listing)}\n{_ACCEPTED}")
     return listing
 

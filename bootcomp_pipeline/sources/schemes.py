@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from bootcomp_models.text.categories import ATR_NAMES
+from bootcomp_models.text.categories import ATR_NAMES, Spellings, without_outerwear
 from bootcomp_models.text.prompts import well_formed
+from bootcomp_pipeline.project.categories import Categories
 
 ATR, VITON_HD, MULTIMODAL = "atr", "viton-hd", "deepfashion-multimodal"
 
@@ -27,6 +28,12 @@ MOST_LABELS = 256
 def scheme_of(names: Sequence[str]) -> str:
     """A source's own scheme is the list itself, so that what is stored needs no other file."""
     return well_formed("\n".join(["", *names]))
+
+
+def spellings_for(scheme: str, categories: Categories) -> Spellings:
+    """A coat in VITON-HD is the top that its product photo shows."""
+    is_merged = scheme == VITON_HD and categories.has_layers
+    return without_outerwear(categories.spellings) if is_merged else categories.spellings
 
 
 def names_in(scheme: str) -> list[str]:

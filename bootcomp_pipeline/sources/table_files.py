@@ -14,7 +14,8 @@ from bootcomp_pipeline.sources.folders import first_bytes
 from bootcomp_pipeline.text_files import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", *WORKBOOKS)
+XML = (".xml", ".rss", ".atom")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".json", ".jsonl", ".ndjson", *WORKBOOKS, *XML)
 
 _PICTURE_SUFFIXES = tuple(PICTURES)
 _TEXT_TYPE = re.compile("(?!.*binary).*string.*")
@@ -26,6 +27,7 @@ class TableFile:
     def __init__(self, path: Path, columns: Mapping[str, str] | None = None) -> None:
         """`columns` gives the user's heading for a column of a catalogue, or for the products of a category."""
         self.path, self.suffix, self.columns = path, path.suffix.lower(), columns or {}
+        self.names: list[str] = []  # what its headings stand for, once its rows have been read
 
     @cached_property
     def text(self) -> str:
@@ -92,9 +94,11 @@ def pictures_named_in(table: TableFile) -> set[str]:
 
 def may_be_a_table(path: Path) -> bool:
     """A quick look, since a source may have a caption or a note beside each photo, or gigabytes of annotations."""
-    if (suffix := path.suffix.lower()) not in (".txt", ".json"):
+    if (suffix := path.suffix.lower()) not in (".txt", ".json", *XML):
         return suffix in SUFFIXES
     start = first_bytes(path, 2**20).replace(b"\0", b"").lower()
+    if suffix in XML or (suffix == ".txt" and b"image_link" in start):
+        return b"image_link" in start
     if suffix == ".json" and not start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"["):
         return False
     return any(each.encode() in start for each in _PICTURE_SUFFIXES)

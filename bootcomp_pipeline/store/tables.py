@@ -4,11 +4,12 @@ import polars as pl
 
 from bootcomp_pipeline.store.schema import PHOTO, TEXTS, Column, Table, one_of, set_table, stage_table, table
 
-TRAIN, TEST, HELD_OUT = "train", "test", "held out"
+TRAIN, TEST, HELD_OUT, FOR_PARSER = "train", "test", "held out", "parser only"
 USED, DUPLICATE, REJECTED, NOT_APPLICABLE = "used", "duplicate", "rejected", "not applicable"
-NOTHING_FOUND = "nothing found"
+NOTHING_FOUND, UNSUITABLE = "nothing found", "unsuitable"
 
-SPLIT = one_of(TRAIN, TEST, HELD_OUT)
+SPLIT = one_of(TRAIN, TEST, HELD_OUT, FOR_PARSER)
+_CHOICES = Column("The categories that the source's word for it may mean", TEXTS)
 LABEL_FILE = pl.Struct({"key": pl.String, "path": pl.String, "scheme": pl.String, "category": pl.String})
 PAIR = {"photo": PHOTO, "product": Column("Hash of the product photo's bytes"), "path": Column("The product photo")}
 
@@ -17,7 +18,7 @@ FILES = table(
     "files",
     "Hash of the source and the path",
     source=Column("The source that it was found in"),
-    path=Column("The file, or the line of a catalogue"),
+    path=Column("The file, its link, or the line of a catalogue"),
     found=Column("False for a bad line, or a file that is named but does not exist", pl.Boolean),
     role=one_of("photo", "product", "labels", "other"),
     outcome=one_of(USED, DUPLICATE, REJECTED, NOT_APPLICABLE),
@@ -40,7 +41,27 @@ LISTED_PAIRS = table(
     links=("photo", "product"),
     **PAIR,
     split=SPLIT,
-    choices=Column("The categories that the source's word for it may mean", TEXTS),
+    choices=_CHOICES,
+)
+LISTED_PRODUCTS = table(
+    "listed_products",
+    "Hash of the bytes of a product photo that is in no pair",
+    links=("key",),
+    path=PAIR["path"],
+    choices=_CHOICES,
+)
+UNSORTED = table(
+    "unsorted", "Hash of the bytes of a picture that may or may not be worn", links=("key",), path=Column("The picture")
+)
+DETAILS = table(
+    "details",
+    "Hash of the photo, the product and the category",
+    links=("photo", "product"),
+    photo=Column("The photo's key", nullable=True),
+    product=Column("The product photo's key", nullable=True),
+    category=Column("The product's, if the source is clear about it", nullable=True),
+    skus=Column("The source's own names for the product", TEXTS),
+    columns=Column("JSON: the source's other columns"),
 )
 SPLITS = table(
     "splits",
@@ -71,7 +92,7 @@ OUTCOMES = stage_table(
     "outcomes",
     "An input that gave no rows",
     stage=Column("The table that has no rows for it"),
-    outcome=one_of(NOTHING_FOUND, REJECTED),
+    outcome=one_of(NOTHING_FOUND, REJECTED, UNSUITABLE),
     reason=Column("Why"),
 )
 INCOMPLETE = stage_table("incomplete", "An input that may lack some of its rows, and is computed again")
@@ -85,7 +106,7 @@ TRAINING_SETS = set_table(
 MODELS = table(
     "models",
     "Hash of the recipe; the weights are in data/models/KEY",
-    part=one_of("decomp", "comp"),
+    part=one_of("decomp", "comp", "parser"),
     training_set=Column("The set that it learns from"),
 )
 RECIPES = table(

@@ -21,7 +21,10 @@ def add_search_tab(backend: Backend, generate_tab: GenerateTab, tabs: gr.Tabs) -
         filters = {"kind": kind, "category": None if category == _ANY else category}
         if not (hits := backend.library.search(required(path, "a picture"), limit=_HITS, **filters).to_dicts()):
             raise BootCompError("No garment matches.")
-        shown = [(backend.file_of(hit["key"]), f"{hit['category']}, {hit['similarity']:.2f}") for hit in hits]
+        names = (hit.get("sku") or hit["category"] for hit in hits)
+        shown = [
+            (backend.file_of(h["key"]), f"{name}, {h['similarity']:.2f}") for h, name in zip(hits, names, strict=True)
+        ]
         return shown, hits, None
 
     def choose(event: gr.SelectData) -> int:

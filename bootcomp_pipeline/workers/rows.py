@@ -9,7 +9,7 @@ import polars as pl
 from accelerate import Accelerator
 from tqdm import tqdm
 
-from bootcomp_models.errors import UnreadableImage
+from bootcomp_models.errors import NobodyFound, SeveralPeople, UnreadableImage
 from bootcomp_models.runtime.batching import Shrinking, each_or_error, full_batch, overlapped
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.lineage.stage import row_key
@@ -17,8 +17,10 @@ from bootcomp_pipeline.lineage.task import Task
 from bootcomp_pipeline.project.weights import Weights
 from bootcomp_pipeline.startup import importing
 from bootcomp_pipeline.store.store import frame
-from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED
+from bootcomp_pipeline.store.tables import INCOMPLETE, NOTHING_FOUND, OUTCOMES, REJECTED, UNSUITABLE
 from bootcomp_pipeline.workers.worker import Row, Worker
+
+_FINAL = {list: NOTHING_FOUND, NobodyFound: NOTHING_FOUND, SeveralPeople: UNSUITABLE}  # not worth another try
 
 Result = tuple[Row, list[Row] | UnreadableImage]
 
@@ -73,7 +75,8 @@ def _commit(worker: Worker, finished: Sequence[Result]) -> None:
         if isinstance(result, list) and result:
             rows += [{**lineage, **row} for row in result]
         else:
-            outcome, reason = (REJECTED, str(result)) if result else (NOTHING_FOUND, worker.nothing)
+            outcome, reason = _FINAL.get(type(result), REJECTED), str(result or worker.nothing)
+            reason = reason.partition(";")[0] if isinstance(result, NobodyFound) else reason
             outcomes.append({**lineage, "stage": worker.table.name, "outcome": outcome, "reason": reason})
     for table, made in (worker.table, rows), (OUTCOMES, outcomes):
         worker.project.store.write(table, frame(table, made))

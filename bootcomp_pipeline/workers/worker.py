@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 from PIL import Image
 
+from bootcomp_models.errors import UnreadableImage
 from bootcomp_models.files.provenance import generated_png
 from bootcomp_models.images import load_image
 from bootcomp_models.settings import Sampling
@@ -38,8 +39,8 @@ class Worker(ABC):
         self.project, self.settings = weights.project, weights.project.settings
 
     @abstractmethod
-    def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
-        """Each input's rows, without their recipe and input. Only an input with several rows need give their keys."""
+    def __call__(self, jobs: Sequence[Row]) -> Sequence[list[Row] | UnreadableImage]:
+        """Each input's rows, or why it has none. Rows need no recipe or input, and keys only if there are several."""
 
     def expect(self, inputs: pl.DataFrame) -> None:  # noqa: B027
         """Told all of this rank's inputs, before the first batch."""

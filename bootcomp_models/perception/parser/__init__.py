@@ -9,9 +9,10 @@ from PIL import Image
 
 from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.perception.parser.segformer import Segformer
-from bootcomp_models.text.categories import SPELLINGS, Spellings, label_ids
+from bootcomp_models.perception.parser.trained import Trained
+from bootcomp_models.text.categories import SPELLINGS, Spellings, body_part, label_ids
 
-KINDS = (Segformer,)
+KINDS = (Trained, Segformer)
 """The first whose static `label_names(model, download)` finds any is used. That must work without torch.
 A kind is built from `(model, device)`, and called as `Parser` is."""
 
@@ -30,9 +31,12 @@ def label_names(model: Model, *, download: bool = True) -> dict[int, str]:
 
 
 class Parser:
-    def __init__(self, model: ModelLike, device: Any = None, spellings: Spellings = SPELLINGS) -> None:
+    def __init__(self, model: ModelLike, device: Any = None, spellings: Spellings | None = None) -> None:
+        """By default, a trained parser has its own categories, and any other has the built-in ones."""
         kind, self.names = _kind_and_names(model := Model.of(model, "parser"), download=True)
-        self.ids = label_ids(self.names, spellings)
+        self.is_trained = kind is Trained
+        own = {name: () for label, name in self.names.items() if label and not body_part(name)}
+        self.ids = label_ids(self.names, spellings or (own if self.is_trained else SPELLINGS))
         if not self.ids:
             raise model.error(f"none of its labels is a garment category: {', '.join(self.names.values())}")
         self._parse = kind(model, device)

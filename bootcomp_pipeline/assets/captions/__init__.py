@@ -68,7 +68,7 @@ class Captions(RowAsset):
         """A source's own captions take no time."""
         photos = self.store.read(PHOTOS, ["split", "caption"]).filter(split=TRAIN)
         if photos.is_empty():
-            entries = [entry for listing in list_sources(self.project) for entry in listing.entries]
+            entries = [entry for listing in list_sources(self.project) for entry in listing.possible_entries()]
             return self.table.name if self.needs("models.captioner", entries) else None
         return self.table.name if photos["caption"].has_nulls() else None
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from bootcomp_models.files import checkpoint
 from bootcomp_models.settings import DecomposerSampling
+from bootcomp_models.text.categories import OUTERWEAR, stand_in
 from bootcomp_pipeline.assets.decomposition_model import DecompositionModel
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.lineage import CURRENT, STALE, Before, Forecast, RowAsset, Run, Status
@@ -35,15 +36,23 @@ class DecomposedGarments(RowAsset):
         return {"backbone": backbone, **sampling.outcome(), "seed": self.settings.seed}
 
     @cached_property
+    def _asked_as(self) -> pl.Expr:
+        """The category that the decomposer is told. Null, if it has not learnt it."""
+        learnt = checkpoint.learnt_categories(self.of(DecompositionModel).model(), checkpoint.DECOMPOSER)
+        names = {name: name for name in learnt}
+        if self.settings.categories.has_layers and stand_in(OUTERWEAR, learnt) in learnt:
+            names[OUTERWEAR] = stand_in(OUTERWEAR, learnt)
+        return pl.col("category").replace_strict(names, default=None, return_dtype=pl.String)
+
+    @property
     def _is_learnt(self) -> pl.Expr:
-        categories = checkpoint.learnt_categories(self.of(DecompositionModel).model(), checkpoint.DECOMPOSER)
-        return pl.col("category").is_in(categories)
+        return self._asked_as.is_not_null()
 
     def list_inputs(self) -> pl.DataFrame:
         key, sampling = (decomposer := self.of(DecompositionModel)).key_in_use, decomposer.sampling()
         recipe = self.recipe(decomposer=key, **self.ingredients(sampling))
         segments = self.of(ParsedSegments).rows().filter(self._is_learnt).select("photo", "category", input="key")
-        return segments.with_columns(recipe=pl.lit(recipe), decomposer=pl.lit(key))
+        return segments.with_columns(recipe=pl.lit(recipe), decomposer=pl.lit(key), asked_as=self._asked_as)
 
     def attempt(self, number: int, segments: pl.Series | None = None) -> DecomposedGarments:
         """The stage that draws these segments, or all, again with another seed. Every tau reuses its rows."""

@@ -32,7 +32,7 @@ class GarmentWorker(Worker):
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
         seeds = [seed_of(row_key(job)) for job in jobs]
-        views = self._decomposer.draw(to_tensor(self.stored(SEGMENTS, jobs)), [job["category"] for job in jobs], seeds)
+        views = self._decomposer.draw(to_tensor(self.stored(SEGMENTS, jobs)), [job["asked_as"] for job in jobs], seeds)
         return [
             [{**job, "seed": seed, "image": png_of(view, job, "garment", seed), **embedded}]
             for job, seed, view, embedded in zip(jobs, seeds, views, self._embedder(views), strict=True)

@@ -1,6 +1,7 @@
 """The people that an encoder draws in the eval set's outfits, and the report on them."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -16,6 +17,7 @@ from bootcomp_pipeline.assets.trained_encoder import TrainedEncoder
 from bootcomp_pipeline.lineage import Result, Run, Stage, Status, rates, recipes
 from bootcomp_pipeline.lineage.sets import column_key, load_set
 from bootcomp_pipeline.project.project import Project
+from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import PNG, Column, stage_table
 from bootcomp_pipeline.store.tables import PHOTOS, TEST, TRAIN
 
@@ -72,6 +74,9 @@ class EvalReport(Report):
     def ingredients(self) -> dict[str, Any]:
         sizes = self.settings.evaluation.model_dump(include={"feature_size", "real_photos"})
         return {"judges": self.weights.judges(), **sizes, **self.settings.composition.sampling.outcome()}
+
+    def preflight(self, entries: Sequence[Entry]) -> Iterator[Callable[[], object]]:
+        yield partial(self.weights.judges, with_parser=not self.weights.trains_parser)
 
     def key_for(self, people: People) -> str:
         judges = self.weights.judges(), self.settings.evaluation.feature_size

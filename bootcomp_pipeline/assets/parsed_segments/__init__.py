@@ -6,11 +6,12 @@ from typing import Any
 import polars as pl
 
 from bootcomp_models.perception.parser import label_names
-from bootcomp_models.text.categories import LabelIds, label_ids
+from bootcomp_models.text.categories import OUTERWEAR, LabelIds, label_ids
 from bootcomp_pipeline.assets.human_photos import HumanPhotos
+from bootcomp_pipeline.assets.parser_model import ParserModel
 from bootcomp_pipeline.lineage import Before, Forecast, Result, RowAsset, Run, Status
 from bootcomp_pipeline.sources.listing import Entry
-from bootcomp_pipeline.sources.schemes import names_in
+from bootcomp_pipeline.sources.schemes import names_in, spellings_for
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.schema import CATEGORY, PHOTO, PNG, Column, stage_table
 
@@ -32,16 +33,17 @@ SEGMENTS = stage_table(
 class ParsedSegments(RowAsset):
     """A worn garment, cut out on grey, by the source's own label map or else by the parser."""
 
-    group, by, upstream = "corpus", "shard", (HumanPhotos,)
+    group, by, upstream = "corpus", "shard", (HumanPhotos, ParserModel)
     table, parts, worker = SEGMENTS, ("category",), f"{__name__}.worker:SegmentWorker"
-    models = ("models.parser",)
+    models = ("models.parser", "models.detector")
 
     def ingredients(self) -> dict[str, Any]:
         size, corpus = self.settings.decomposition.sampling, self.settings.corpus
         return {"height": size.height, "width": size.width, "fit": corpus.fit, "least_area": corpus.least_area}
 
     def needs(self, model: str, entries: Sequence[Entry]) -> bool:
-        return bool(self.settings.models.parser) and any(not (entry.labels and entry.scheme) for entry in entries)
+        is_named = self.settings.models.parser and getattr(self.settings.models, model.partition(".")[2])
+        return bool(is_named) and any(entry.photo and not (entry.labels and entry.scheme) for entry in entries)
 
     def label_ids(self, scheme: str) -> LabelIds:
         if scheme != PARSER:
@@ -50,16 +52,23 @@ class ParsedSegments(RowAsset):
             names = label_names(parser, download=self.weights.download)
         else:
             return {}
-        return label_ids(names, self.settings.categories.spellings)
+        return label_ids(names, spellings_for(scheme, self.settings.categories))
+
+    def photos_with_layers(self) -> pl.Series:
+        """Those whose labels, or whose parser, can tell outerwear from an upper garment."""
+        schemes = [each for each in self.inputs["scheme"].unique() if OUTERWEAR in self.label_ids(each)]
+        has_mask = pl.col("labels").list.eval(pl.element().struct["category"]).list.contains(OUTERWEAR)
+        return self.inputs.filter(pl.col("scheme").is_in(schemes) | has_mask)["photo"]
 
     def _recipe(self, scheme: str) -> str:
         parser = self.weights.of("models.parser") if scheme == PARSER and self.settings.models.parser else None
-        return self.recipe(labels=self.label_ids(scheme), parser=parser, **self.ingredients())
+        detector = {"detector": self.weights.of("models.detector")} if parser and self.settings.models.detector else {}
+        return self.recipe(labels=self.label_ids(scheme), parser=parser, **self.ingredients(), **detector)
 
     def list_inputs(self) -> pl.DataFrame:
         labels, file = pl.col("labels"), pl.element().struct
         files = labels.list.eval(pl.concat_str(pl.lit("+"), file["key"], file["category"], ignore_nulls=True))
-        photos = self.store.read(tables.PHOTOS).filter(pl.col("split") != tables.HELD_OUT)
+        photos = self.store.read(tables.PHOTOS).filter(pl.col("split").is_in([tables.TRAIN, tables.TEST]))
         photos = photos.select(
             "path",
             "labels",
@@ -79,6 +88,8 @@ class ParsedSegments(RowAsset):
 
     def forecast(self, status: Status, before: Before) -> Forecast:
         photos = status.left + before(HumanPhotos).computed
+        if before(ParserModel).computed and not status.left:  # a new parser sees every unlabelled photo again
+            photos += len(self.store.read(tables.PHOTOS, ["labels"]).filter(pl.col("labels").list.len() == 0))
         return Forecast(round(photos * self._per_photo()), status.rows, self.after(before))
 
     def units(self, computed: int) -> int:

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import polars as pl
 
 from bootcomp_models.keys import bytes_key, key_of
+from bootcomp_models.text.categories import OUTERWEAR, UPPER
 from bootcomp_pipeline.assets.human_photos import HumanPhotos, listed_forecast, listed_result, listed_status
 from bootcomp_pipeline.assets.parsed_segments import ParsedSegments
 from bootcomp_pipeline.corpus.file_outcomes import HEAD
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
 from bootcomp_pipeline.lineage import MISSING, STALE, Asset, Before, Forecast, Result, Run, Stage, Status
 from bootcomp_pipeline.lineage.stage import JOB
-from bootcomp_pipeline.project.settings import OTHER
+from bootcomp_pipeline.project.categories import OTHER
 from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.schema import CATEGORY, EMBEDDING, stage_table, table
-from bootcomp_pipeline.store.tables import LISTED_PAIRS, PAIR, PHOTOS, SPLIT
+from bootcomp_pipeline.store.store import Store
+from bootcomp_pipeline.store.tables import FOR_PARSER, LISTED_PAIRS, LISTED_PRODUCTS, PAIR, PHOTOS, SPLIT
 
 PAIRS = table(
     "pairs",
@@ -30,6 +32,12 @@ PRODUCTS = stage_table("products", "The product's key", **EMBEDDING)
 _CHOICES = pl.col("choices").list.join("\n").alias("choice_list")
 
 
+def listed(store: Store) -> pl.DataFrame:
+    """The pairs, and the products that are in none. Those have no split, and their own key as their `photo`."""
+    alone = store.read(LISTED_PRODUCTS).with_columns(photo="key", product="key")
+    return pl.concat([store.read(LISTED_PAIRS).filter(pl.col("split") != FOR_PARSER), alone], how="diagonal")
+
+
 class Classifications(Stage):
     """The category of each product whose source leaves a choice."""
 
@@ -37,7 +45,7 @@ class Classifications(Stage):
 
     def list_inputs(self) -> pl.DataFrame:
         vocabulary = Vocabulary(self.settings.categories)
-        unsure = self.store.read(LISTED_PAIRS).filter(pl.col("choices").list.len() > 1)
+        unsure = listed(self.store).filter(pl.col("choices").list.len() > 1)
         recipes = {
             choices: self.recipe(
                 classifier=self.weights.of("models.classifier"), labels=vocabulary.labels(choices.split("\n"))
@@ -53,7 +61,7 @@ class Products(Stage):
     table, worker = PRODUCTS, f"{__name__}.worker:ProductWorker"
 
     def list_inputs(self) -> pl.DataFrame:
-        pairs = self.of(SinglePairCorpus).pairs()
+        pairs = self.of(SinglePairCorpus).products()
         recipe = self.recipe(embedder=self.weights.of("models.embedder")) if len(pairs) else ""
         return pairs.select("photo", "path", "category", input="product").with_columns(recipe=pl.lit(recipe))
 
@@ -71,15 +79,21 @@ class SinglePairCorpus(Asset):
 
     def needs(self, model: str, entries: Sequence[Entry]) -> bool:
         choices, least = Vocabulary(self.settings.categories).choices, 2 if model == "models.classifier" else 0
-        return any(entry.product and len(choices(entry.category)) >= least for entry in entries)
+        # A picture that may be either a photo or a product is still to be sorted, by the same classifier.
+        return any(
+            each.product and (len(choices(each.category)) >= least or each.product == each.photo) for each in entries
+        )
 
-    def pairs(self) -> pl.DataFrame:
-        """The pairs whose category is known so far."""
+    def products(self) -> pl.DataFrame:
+        """What is listed, if its category is known so far."""
         columns, classifications = ["photo", "product", "path", "split", "category"], self.of(Classifications)
-        sure = self.store.read(LISTED_PAIRS).filter(pl.col("choices").list.len() == 1)
+        sure = listed(self.store).filter(pl.col("choices").list.len() == 1)
         named = sure.with_columns(category=pl.col("choices").list.first()).filter(pl.col("category") != OTHER)
         classified = classifications.inputs.join(classifications.rows(), on=JOB)
-        pairs = pl.concat([named.select(columns), classified.select(columns)])
+        return pl.concat([named.select(columns), classified.select(columns)]).sort("photo", "product")
+
+    def pairs(self) -> pl.DataFrame:
+        pairs = self.products().drop_nulls("split")
         keys = [
             bytes_key(text.encode()) for text in pairs.select(pl.concat_str("photo", "product", "category")).to_series()
         ]
@@ -90,6 +104,10 @@ class SinglePairCorpus(Asset):
         self.of(HumanPhotos).require()
         self.of(Classifications).complete_rows()
         pairs, photos = self.pairs(), self.store.read(PHOTOS, ["key", "labels"])
+        if self.settings.categories.has_layers and OUTERWEAR in pairs["category"]:
+            layered = self.of(ParsedSegments).photos_with_layers().implode()  # elsewhere a coat is cut as a top
+            is_merged = (pl.col("category") == OUTERWEAR) & ~pl.col("photo").is_in(layered)
+            pairs = pairs.with_columns(category=pl.when(is_merged).then(pl.lit(UPPER)).otherwise("category"))
         masked = photos.join(pairs, left_on="key", right_on="product", how="semi").explode("labels")
         masked = masked.select(photo="key", category=pl.col("labels").struct["category"]).drop_nulls()
         if masked.is_empty():

@@ -7,7 +7,7 @@ from bootcomp_models.images import fit_image
 from bootcomp_models.perception.classifier import Classifier
 from bootcomp_pipeline.assets.single_pair_corpus import CLASSIFICATIONS, PRODUCTS
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
-from bootcomp_pipeline.project.settings import OTHER
+from bootcomp_pipeline.project.categories import OTHER
 from bootcomp_pipeline.workers.embedder import Embedder
 from bootcomp_pipeline.workers.worker import Row, Worker
 

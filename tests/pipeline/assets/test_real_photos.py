@@ -12,8 +12,8 @@ from bootcomp_pipeline.assets.captions import Captions
 from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.assets.single_pair_corpus import PAIRS
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.project.categories import Categories
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import Categories
 from bootcomp_pipeline.store import tables
 from tests.commands import init, report_of
 from tests.shops import Shop, workers_in_process

@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks.kills import contents
 from bootcomp_pipeline.assets.catalog import ASSETS
+from bootcomp_pipeline.project.categories import Categories
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import Categories
 from bootcomp_pipeline.store import tables
 from bootcomp_pipeline.store.store import Store, frame
 from tests.pictures import person, put

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from bootcomp_models.errors import BootCompError
 from bootcomp_models.keys import key_of
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.project.categories import Categories
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import Categories, Preset
+from bootcomp_pipeline.project.settings import Preset
 from bootcomp_pipeline.project.settings_file import for_new_project, settings_from
 from bootcomp_pipeline.project.taus import tau_key
 from bootcomp_pipeline.sources.adding import add_source, create_project

@@ -9,8 +9,8 @@ from PIL import Image
 
 from bootcomp_models.errors import BootCompError
 from bootcomp_pipeline.corpus.vocabulary import Vocabulary
+from bootcomp_pipeline.project.categories import Categories
 from bootcomp_pipeline.project.project import Project
-from bootcomp_pipeline.project.settings import Categories
 from bootcomp_pipeline.sources.adding import create_project
 from bootcomp_pipeline.sources.reading import read_source
 from tests.corpora import Corpus

@@ -1,0 +1,21 @@
+"""Tells pictures in which a product is worn from those of the product alone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from bootcomp_models.perception.classifier import Classifier
+from bootcomp_models.text.prompts import SHOTS
+from bootcomp_pipeline.assets.human_photos import Shots
+from bootcomp_pipeline.workers.worker import Row, Worker
+
+
+class ShotWorker(Worker):
+    table = Shots.table
+
+    @cached_property
+    def _classifier(self) -> Classifier:
+        return Classifier(self.weights.model("models.classifier"), self.device)
+
+    def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
+        texts = self._classifier(self.originals(jobs), [[*SHOTS]] * len(jobs), "{category}")
+        return [[{"shot": SHOTS[text]}] for text in texts]
