@@ -122,7 +122,7 @@ RELEASED_COMPOSER = ComposerSampling(height=768, width=576, steps=30, text_scale
 @dataclass(frozen=True, kw_only=True)
 class ParserTraining(Checked):
     steps: int | Literal["auto"] = "auto"
-    """The number of optimiser steps. auto plans 16 epochs, and at least 300 steps."""
+    """The number of optimiser steps. auto plans 7 epochs, and at least 300 steps."""
     batch_size: int = 8
     learning_rate: float = 3e-3
     height: int = 448
@@ -142,7 +142,7 @@ class ParserTraining(Checked):
             raise ValueError(f"height and width must be multiples of 14, not {self.height} and {self.width}")
 
     def step_count(self, photos: int) -> int:
-        return max(300, math.ceil(16 * photos / self.batch_size)) if self.steps == "auto" else self.steps
+        return max(300, math.ceil(7 * photos / self.batch_size)) if self.steps == "auto" else self.steps
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,14 @@
-"""Trains a parser's head on cached features. Every rank takes the same steps, as the head is too small to share out.
+"""Trains a parser's heads on cached features. Every rank takes the same steps, as they are too small to share out.
 
 Sources label different things, so a pixel's label is a set: all that it may be, given what its source could have said.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import batched
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -82,14 +83,14 @@ class _Cache:
             with written_aside(self._file(key)) as aside:
                 save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, aside)
 
-    def batch(self, keys: Sequence[str], size: tuple[int, int] | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Features, pixels, and the labels that each pixel may have, by default at the size of the head's output."""
+    def batch(self, keys: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
+        """Features, pixels, and the labels that each pixel may have, at the size of the head's output."""
         files, device = [load_file(self._file(key)) for key in keys], self._network.backbone.device
         features, pixels = (
             torch.stack([file[name] for file in files]).to(device).float() for name in ("features", "pixels")
         )
         regions = torch.stack([file["regions"] for file in files])[:, None]
-        regions = F.interpolate(regions, size or pixels.shape[2:], mode="nearest-exact")[:, 0].long()
+        regions = F.interpolate(regions, pixels.shape[2:], mode="nearest-exact")[:, 0].long()
         allowed = torch.stack([file["allowed"].T.float()[:, each] for file, each in zip(files, regions, strict=True)])
         return features, pixels, allowed.to(device)
 
@@ -100,22 +101,32 @@ def _mirrored(features: Tensor, pixels: Tensor, allowed: Tensor) -> tuple[Tensor
     return features.index_select(1, F.pad(order, (1, 0)).to(features.device)), pixels.flip(-1), allowed.flip(-1)
 
 
-def measure(network: ParserNetwork, cache: _Cache, keys: Sequence[str]) -> dict[str, float]:
+def measure(network: ParserNetwork, photos: Iterable[Labelled]) -> dict[str, float]:
     """Each label's IoU, summed over the photos, wherever their labels say whether a pixel has it."""
     groups = {name: [place] for place, name in enumerate(network.labels) if place}
     if {UPPER, OUTERWEAR} <= groups.keys():
         groups[f"{UPPER} or {OUTERWEAR}"] = groups[UPPER] + groups[OUTERWEAR]
-    sums, size = {name: torch.zeros(3) for name in groups}, (network.height, network.width)
-    for some in batched(keys, 4):
-        features, pixels, allowed = cache.batch(some, size)
-        found = F.interpolate(network.chances(features, pixels), size, mode="bilinear").max(dim=1).indices
+    sums = {name: np.zeros(3) for name in groups}
+    for each in photos:
+        found = network.chances(each.photo).max(dim=0).indices.cpu().numpy()
+        regions = fit_labels(each.regions, network.height, network.width, "auto")
         for name, places in groups.items():
-            inside = allowed[:, places].sum(dim=1)
-            truth, guess = inside == allowed.sum(dim=1), torch.isin(found, found.new_tensor(places))
-            sums[name] += torch.stack(
-                [(truth & guess).sum(), (truth | (guess & (inside == 0))).sum(), truth.sum()]
-            ).cpu()
+            inside, guess = each.allowed[:, places].sum(axis=1), np.isin(found, places)
+            truth, is_other = (inside == each.allowed.sum(axis=1))[regions], (inside == 0)[regions]
+            sums[name] += (truth & guess).sum(), (truth | (guess & is_other)).sum(), truth.sum()
     return {name: float(both / either) for name, (both, either, truth) in sums.items() if truth}
+
+
+def _backward(head: Any, cache: _Cache, photos: Sequence[str], training: ParserTraining, step: int, seed: int) -> float:
+    samples = (divmod(step * training.batch_size + n, len(photos)) for n in range(training.batch_size))
+    batch = cache.batch([photos[epoch_order(seed, epoch, len(photos))[n]] for epoch, n in samples])
+    features, pixels, allowed = _mirrored(*batch) if step % 2 else batch
+    chance = torch.rand(features.shape[::2], generator=torch.Generator().manual_seed(seed_of(seed, step)))
+    logits, presence = head(features, pixels, (chance > _DROPOUT).to(features) / (1 - _DROPOUT))
+    (loss := loss_of(logits, presence, allowed)).backward()
+    if not torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0).isfinite():
+        raise BootCompError(f"Training diverged at step {step + 1}. Lower parser_training.learning_rate.")
+    return loss.item()
 
 
 def train_parser(
@@ -129,36 +140,30 @@ def train_parser(
     folder: Path,
 ) -> int:
     """Trains, from the newest checkpoint if there is one, and saves the parser. Returns the steps that it ran."""
-    cache, head = _Cache(network.to(accelerator.device), progress_folder / "features"), network.head
-    cache.fill([*photos, *held_out][accelerator.process_index :: accelerator.num_processes], load)
+    cache, heads = _Cache(network.to(accelerator.device), progress_folder / "features"), network.heads
+    cache.fill(photos[accelerator.process_index :: accelerator.num_processes], load)
     accelerator.wait_for_everyone()
-    head.deviation, head.mean = torch.std_mean(cache.batch(photos[:_STATISTICS_PHOTOS])[0], dim=(0, 1))
-    head.deviation.clamp_(min=1e-3)
-    optimizer, last = Muon(head.parameters(), training.learning_rate), training.step_count(len(photos))
-    history = (progress := Progress(accelerator, progress_folder, head, optimizer)).resume() or History()
+    deviation, mean = torch.std_mean(cache.batch(photos[:_STATISTICS_PHOTOS])[0], dim=(0, 1))
+    for head in heads:
+        head.load_state_dict({"mean": mean, "deviation": deviation.clamp(min=1e-3)}, strict=False)
+    optimizer, last = Muon(heads.parameters(), training.learning_rate), training.step_count(len(photos))
+    history = (progress := Progress(accelerator, progress_folder, heads, optimizer)).resume() or History()
     done, signals = len(history.losses), list[bool]()
     steps = tqdm(
         range(done, last), "training parser", last, initial=done, unit="step", disable=not accelerator.is_main_process
     )
     with on_sigterm(lambda: signals.append(True)), steps:
         for step in steps:
-            samples = (divmod(step * training.batch_size + n, len(photos)) for n in range(training.batch_size))
-            batch = cache.batch([photos[epoch_order(training.seed, epoch, len(photos))[n]] for epoch, n in samples])
-            features, pixels, allowed = _mirrored(*batch) if step % 2 else batch
-            chance = torch.rand(
-                features.shape[::2], generator=torch.Generator().manual_seed(seed_of(training.seed, step))
-            )
-            logits, presence = head(features, pixels, (chance > _DROPOUT).to(features) / (1 - _DROPOUT))
-            loss = loss_of(logits, presence, allowed)
-            loss.backward()
-            if not torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0).isfinite():
-                raise BootCompError(f"Training diverged at step {step + 1}. Lower parser_training.learning_rate.")
+            losses = [
+                _backward(head, cache, photos, training, step, seed_of(training.seed, n))
+                for n, head in enumerate(heads)
+            ]
             rate = training.learning_rate * min(1, (step + 1) / _WARMUP_STEPS, (1 - step / last) / _DECAY_SHARE)
             optimizer.param_groups[0]["lr"] = rate
-            torch._foreach_mul_([each.data for each in head.parameters() if each.ndim > 1], 1 - rate * _WEIGHT_DECAY)
+            torch._foreach_mul_([each.data for each in heads.parameters() if each.ndim > 1], 1 - rate * _WEIGHT_DECAY)
             optimizer.step()
             optimizer.zero_grad()
-            history.losses.append(loss.item())
+            history.losses.append(fmean(losses))
             must_stop = bool(accelerator.reduce(torch.tensor(len(signals), device=accelerator.device), "sum"))
             if must_stop or (step + 1) % training.checkpoint_every == 0:
                 progress.save(history)
@@ -167,7 +172,13 @@ def train_parser(
     history.published_step, history.examples, history.held_out = last, len(photos), len(held_out)
     with written_together(accelerator, folder) as aside:
         if accelerator.is_main_process:
-            (aside / REPORT).write_text(json.dumps({"iou": measure(network.eval(), cache, held_out)}, indent=2) + "\n")
+            (aside / REPORT).write_text(
+                json.dumps(
+                    {"iou": measure(network.eval(), map(load, tqdm(held_out, "measuring", unit="photo", delay=1)))},
+                    indent=2,
+                )
+                + "\n"
+            )
             network.save(aside)
             history.write(aside)
             write_checksums(aside)

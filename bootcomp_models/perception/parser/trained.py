@@ -30,16 +30,9 @@ class Trained:
         from torch.nn.functional import interpolate
 
         network, maps = self._network, []
-        for chances, photo in zip(network.chances(*network.encode(photos)), photos, strict=True):
+        for photo in photos:
             left, top, right, bottom = fitted_box(photo.size, network.height, network.width, "auto")
-            inner = interpolate(chances[None], (network.height, network.width), mode="bilinear")[
-                ..., top:bottom, left:right
-            ]
-            maps.append(
-                interpolate(inner, (photo.height, photo.width), mode="bilinear")[0]
-                .max(dim=0)
-                .indices.byte()
-                .cpu()
-                .numpy()
-            )
+            chances = network.chances(photo)[None, :, top:bottom, left:right]
+            labels = interpolate(chances, (photo.height, photo.width), mode="bilinear")[0].max(dim=0).indices
+            maps.append(labels.byte().cpu().numpy())
         return maps

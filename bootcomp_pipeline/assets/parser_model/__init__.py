@@ -17,7 +17,7 @@ from bootcomp_pipeline.sources.listing import Entry
 from bootcomp_pipeline.store.tables import FOR_PARSER, PHOTOS, SPLITS, TEST, TRAIN, TRAINING_SETS
 
 _VERSION = 1
-_MOST_HELD_OUT = 300
+_MOST_HELD_OUT = 200
 _FEATURE_BYTES_PER_PIXEL, _MODEL_BYTES = 34, 350e6  # with DINOv2-base
 _NO_LABELS = (
     'models.parser is "train", but no training photo has a label map or a mask of a garment.\n'

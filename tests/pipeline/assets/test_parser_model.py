@@ -47,7 +47,7 @@ def test_it_learns_from_a_source_of_its_own_and_parses_the_other_photos(shop, tm
     with pytest.raises(BootCompError, match="--only parser"):
         shop.run("parsed_segments")
     add_source(shop.project, labelled := labelled_folder(tmp_path / "labelled", 40), only="parser")
-    shop.set("parser_training.steps=120")
+    shop.set("parser_training.steps=60")
     assert shop.run("parsed_segments")["parser_model"] == 1
     assert "IoU on held-out photos" in "".join(shop.said)
     own = shop.library.photos().filter(source=str(tmp_path / "own"))
@@ -80,14 +80,14 @@ def test_a_stopped_training_resumes_to_the_same_weights(shop, tmp_path, monkeypa
     loss_of, calls = training.loss_of, []
 
     def interrupted(*arguments):
-        calls.append(len(calls) == 2 and os.kill(os.getpid(), signal.SIGTERM))
+        calls.append(len(calls) == 7 and os.kill(os.getpid(), signal.SIGTERM))
         return loss_of(*arguments)
 
     monkeypatch.setattr(training, "loss_of", interrupted)
     with pytest.raises(BootCompError, match="at step 3"):
         shop.run("parser_model")
     shop.run("parser_model")
-    assert (len(calls), weights.read_bytes() == whole) == (6, True)
+    assert (len(calls), weights.read_bytes() == whole) == (18, True)
 
 
 def test_a_source_says_nothing_about_what_it_has_no_label_for():

@@ -38,7 +38,8 @@ def fetch(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "address", ["10.1.2.3", "192.168.1.1", "169.254.1.1", "100.64.0.1", "0.0.0.0", "224.0.0.1", "::1", "fd00::1", "fec0::1"]
+    "address",
+    ["10.1.2.3", "192.168.1.1", "169.254.1.1", "100.64.0.1", "0.0.0.0", "224.0.0.1", "::1", "fd00::1", "fec0::1"],
 )
 def test_addresses_of_the_users_own_network_are_not_public(address):
     assert not is_public(address)
