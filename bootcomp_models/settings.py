@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from bootcomp_models.text.prompts import GARMENT, OUTFIT, PRODUCT
 
@@ -121,6 +121,8 @@ RELEASED_COMPOSER = ComposerSampling(height=768, width=576, steps=30, text_scale
 
 @dataclass(frozen=True, kw_only=True)
 class ParserTraining(Checked):
+    EPOCHS: ClassVar[int] = 7
+
     steps: int | Literal["auto"] = "auto"
     """The number of optimiser steps. auto plans 7 epochs, and at least 300 steps."""
     batch_size: int = 8
@@ -142,7 +144,7 @@ class ParserTraining(Checked):
             raise ValueError(f"height and width must be multiples of 14, not {self.height} and {self.width}")
 
     def step_count(self, photos: int) -> int:
-        return max(300, math.ceil(7 * photos / self.batch_size)) if self.steps == "auto" else self.steps
+        return max(300, math.ceil(self.EPOCHS * photos / self.batch_size)) if self.steps == "auto" else self.steps
 
 
 @dataclass(frozen=True, kw_only=True)

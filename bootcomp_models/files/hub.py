@@ -108,6 +108,7 @@ class Model:
 
         def snapshot(parts: Sequence[str], patterns: Sequence[str], offline: bool = False) -> Path:
             wanted = [str(inside / part / pattern) for part in parts for pattern in patterns]
+            wanted += [] if offline else ["README.md"]  # its card, which states its licence
             root = snapshot_download(repository, revision=revision, allow_patterns=wanted, local_files_only=offline)
             return Path(root, inside)
 

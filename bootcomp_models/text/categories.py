@@ -85,7 +85,7 @@ def category_of(word: str, spellings: Spellings = SPELLINGS) -> str | None:
 
 def body_part(label: str) -> str | None:
     """A "leg warmer" or a "hair accessory" is none."""
-    words = [word for word in re.split(r"[\W_]+", label.lower()) if word not in ("left", "right", "upper", "lower")]
+    words = [word for word in re.split(r"[\W_]+", label.lower()) if word not in ("left", "right", "and", "neck")]
     return next((part for part in (*BODY, SKIN) if words and same_word(words[-1], part)), None)
 
 

@@ -11,6 +11,7 @@ WORN, ALONE, NEITHER = "worn", "product", "neither"
 SHOTS = {
     "a photo of a person wearing clothes": WORN,
     "a fashion model posing": WORN,
+    "a model wearing a garment on a white background": WORN,
     "a woman wearing a top": WORN,
     "a man wearing an outfit": WORN,
     "a close-up of shoes on a person's feet": WORN,

@@ -19,7 +19,7 @@ from bootcomp_models.diffusion.backbones.backbone import Backbone
 from bootcomp_models.diffusion.composer import Composer, Outfit
 from bootcomp_models.diffusion.decomposer import Decomposer
 from bootcomp_models.errors import BootCompError, CannotFit
-from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER
+from bootcomp_models.files.checkpoint import DECOMPOSER, ENCODER, PARSER
 from bootcomp_models.perception.captioner import Captioner
 from bootcomp_models.pixels import to_tensor
 from bootcomp_models.runtime.batching import Shrinking, full_batch
@@ -41,6 +41,7 @@ from bootcomp_pipeline.assets.eval_report.benchmark import Benchmark, Case
 from bootcomp_pipeline.assets.eval_report.metrics import Judge
 from bootcomp_pipeline.assets.parsed_segments import SEGMENTS
 from bootcomp_pipeline.assets.parsed_segments.worker import load_parser
+from bootcomp_pipeline.assets.parser_model.worker import new_parser
 from bootcomp_pipeline.assets.training import objective_for
 from bootcomp_pipeline.lineage import rates
 from bootcomp_pipeline.lineage.task import Task
@@ -108,6 +109,21 @@ class _Jobs:
             return lambda: (Shrinking()(parser, batch), Shrinking()(parser.parser, batch)), len(batch)
         return partial(Shrinking(), parser, batch), len(batch)
 
+    def parser(self) -> Work:
+        """A unit is one sample, with its share of the encoding."""
+        training, model = self._settings.parser_training, self._weights.model("models.parser_backbone")
+        model.locate(download=False)
+        network, samples = new_parser(model, ["background", *_WORN], training, self._device), training.EPOCHS
+
+        def work() -> None:
+            features, pixels = (
+                each.float().expand(samples, *each.shape[1:]) for each in network.encode([_blank(self._small)])
+            )
+            for head in network.heads:
+                head(features, pixels)[0].log_softmax(dim=1).mean().backward()
+
+        return work, samples
+
     def scores(self) -> Work:
         self._weights.scorer()  # it raises rather than download
         scorer, batch = load_scorer(self._weights, self._device), self._batch(self._small)
@@ -151,6 +167,7 @@ def main(folder: Path) -> None:
         return print("The GPU is in use, so nothing was tried.", file=sys.stderr)
     works: dict[str, Callable[[], Work]] = {
         **{part: partial(jobs.training, part) for part in (DECOMPOSER, ENCODER)},
+        PARSER: jobs.parser,
         SEGMENTS.name: jobs.segments,
         GARMENTS.name: jobs.garments,
         SCORES.name: jobs.scores,

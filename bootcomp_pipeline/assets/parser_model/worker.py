@@ -6,10 +6,12 @@ from PIL import Image
 from transformers import AutoModel
 
 from bootcomp_models.files.checkpoint import PARSER
+from bootcomp_models.files.hub import Model
 from bootcomp_models.files.label_maps import load_oriented, turned_to_match
 from bootcomp_models.perception.main_person import for_parsing
 from bootcomp_models.perception.parser.network import ParserNetwork
 from bootcomp_models.runtime.loading import load_weights
+from bootcomp_models.settings import ParserTraining
 from bootcomp_models.training.parser import Labelled, train_parser
 from bootcomp_models.training.ranks import start_accelerator
 from bootcomp_pipeline.assets.parser_model.labels import LabelSets
@@ -40,18 +42,20 @@ def labelled(row: Row, sets: LabelSets) -> Labelled:
     return Labelled(photo, Image.fromarray(order.argsort()[places][regions].astype(np.uint8)), distinct[order])
 
 
+def new_parser(model: Model, labels: list[str], training: ParserTraining, device: torch.device) -> ParserNetwork:
+    backbone = load_weights(AutoModel, model, "", device, torch.float32)
+    if backbone.config.model_type != "dinov2":
+        raise model.error("it is not a DINOv2 model")
+    torch.manual_seed(training.seed)
+    return ParserNetwork(backbone, labels, training.height, training.width).to(device)
+
+
 def run(task: Task) -> dict[str, int]:
     project, key, accelerator = task.project, task.arguments["key"], start_accelerator()
     rows, training = {row["key"]: row for row in task.inputs.to_dicts()}, project.settings.parser_training
     taught, held_out = ([key for key, row in rows.items() if row["held_out"] is each] for each in (False, True))
     sets = LabelSets(project.settings.categories, [rows[key]["labels"] for key in taught])
-    model = Weights(project).model("models.parser_backbone")
-    if (
-        backbone := load_weights(AutoModel, model, "", accelerator.device, torch.float32)
-    ).config.model_type != "dinov2":
-        raise model.error("it is not a DINOv2 model")
-    torch.manual_seed(training.seed)
-    network = ParserNetwork(backbone, sets.labels, training.height, training.width)
+    network = new_parser(Weights(project).model("models.parser_backbone"), sets.labels, training, accelerator.device)
     folders = project.progress_folder(key), project.model_folder(key) / PARSER
     steps = train_parser(
         accelerator, network, taught, held_out, lambda each: labelled(rows[each], sets), training, *folders

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks.metrics_on_viton import wins
 from bootcomp_models.images import load_image
@@ -16,6 +17,7 @@ from bootcomp_pipeline.project.categories import Categories
 from bootcomp_pipeline.project.project import Project
 from bootcomp_pipeline.store import tables
 from tests.commands import init, report_of
+from tests.pictures import put
 from tests.shops import Shop, workers_in_process
 
 pytestmark = pytest.mark.long
@@ -91,3 +93,29 @@ def test_dino_by_region_and_mp_lpips_prefer_the_true_product(viton):
     outcomes = wins(viton, side=256, wrong=3)
     assert len(outcomes["dino"]) == 57
     assert min(np.mean(outcomes[name]) for name in ("dino", "mp_lpips")) >= 0.8
+
+
+def test_two_folders_are_paired_by_siglip_and_the_detector_finds_the_main_person_or_says_why_not(
+    tmp_path, viton, test_data
+):
+    for photo in sorted(viton.glob("test/image/*.jpg"))[:4]:
+        for folder, path in ("z", photo), ("a", viton / "test/cloth" / photo.name):
+            put(tmp_path / "twins" / folder / photo.name, path.read_bytes())
+    first, second = (
+        load_image(each).resize((300, 448)) for each in sorted(test_data.glob("street-photos/images/*"))[:2]
+    )
+    (both := Image.new("RGB", (600, 448))).paste(first)
+    both.paste(second, (300, 0))
+    odd = {"two": both, "black": Image.new("RGB", (300, 448)), "top": load_image(min(viton.glob("train/cloth/*")))}
+    for name, picture in odd.items():
+        put(tmp_path / f"odd/{name}.png", picture)
+    sources = [tmp_path / "twins", tmp_path / "odd"]
+    shop = Shop(init(tmp_path / "project", sources=sources, models__detector="facebook/detr-resnet-50"))
+    with workers_in_process() as launched:
+        shop.run("single_pair_corpus"), shop.run("parsed_segments")
+        launched.clear()
+        assert (shop.run("parsed_segments"), launched) == ({}, [])
+    assert [path.split("/")[-2] for path in shop.library.pairs()["path"]] == ["a"] * 4
+    ((path, reason),) = (status := shop.status("parsed_segments")).rejections
+    assert path.endswith("two.png") and reason.startswith("it shows 2 people")
+    assert "nobody was found in the photo, for 2 of the inputs" in status.notes
