@@ -2,7 +2,8 @@
 
     python -m benchmarks.rehearsal PHOTO GARMENT FOLDER
 
-The folder needs 20 GB. SDXL is in bfloat16 and takes two steps, and DreamSim is its ViT-B/32 variant.
+The folder needs 20 GB. SDXL is in bfloat16 and takes two steps, and DreamSim is its ViT-B/32 variant. It also compares
+each stage's first estimate with its real time. `--float32` is for a processor without bf16, and generates no person.
 """
 
 import os
@@ -17,7 +18,10 @@ from pathlib import Path
 
 import psutil
 
-from bootcomp_pipeline.project.project import VARIABLE
+from bootcomp_pipeline.orchestration.dry_run import forecast
+from bootcomp_pipeline.orchestration.request import Request
+from bootcomp_pipeline.orchestration.trial import try_models
+from bootcomp_pipeline.project.project import VARIABLE, Project
 
 
 def write_models(folder: Path) -> None:
@@ -58,10 +62,19 @@ def measured(project: Path, *arguments: object) -> None:
     print(f"{arguments[0]}: status {run.returncode}, {time.monotonic() - started:.0f} s, peak {peak / 1e9:.1f} GB")
 
 
+def print_estimates(project: Project) -> None:
+    """`check` tries models of this size only on a GPU."""
+    try_models(project, {"garments", "scores"}, print)
+    for asset, each in forecast(project, Request(project, "dreamsim_scores")).items():
+        if each.seconds:
+            print(f"Estimate for {asset.name}: {each.computed} rows in {each.seconds:.0f} s", flush=True)
+
+
 def main() -> None:
     command = ArgumentParser(description=__doc__)
     for name in ("photo", "garment", "folder"):
         command.add_argument(name, type=Path)
+    command.add_argument("--float32", action="store_true")
     options = command.parse_args()
     (photos := (folder := options.folder.resolve()) / "photos").mkdir(parents=True)
     shutil.copy(options.photo, photos)
@@ -74,12 +87,19 @@ def main() -> None:
         **{f"{module}.sampling.steps": 2 for module in ("decomposition", "composition")},
         "scorer.dreamsim_folder": folder / "dreamsim",
         "scorer.dreamsim_variant": "open_clip_vitb32",
-        "compute.dtype": "bfloat16",
+        "compute.dtype": "float32" if options.float32 else "bfloat16",
+        "compute.batch_size": 1,
+        "corpus.least_area": 0.002,  # a random parser sees specks of everything
+        "models.detector": "",
     }
     project, changes = folder / "project", (f"--set={name}={value}" for name, value in settings.items())
     measured(project, "init", project, "--preset=released", f"--source={photos}", *changes)
+    measured(project, "run", "--until=parsed_segments")
+    measured(project, "run", "--until=decomposition_model")
+    print_estimates(Project.open(project))
     measured(project, "run", "--until=dreamsim_scores")
-    measured(project, "generate", f"--garment=top={options.garment}", f"--out={folder / 'generated'}")
+    if not options.float32:
+        measured(project, "generate", f"--garment=top={options.garment}", f"--out={folder / 'generated'}")
 
 
 if __name__ == "__main__":

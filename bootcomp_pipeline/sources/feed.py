@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -104,8 +105,24 @@ def _pictures(name: str, lines: Sequence[_Line]) -> Iterator[tuple[_Line, Produc
         yield line, ProductPicture(picture, product, words, details[colour], split, group)
 
 
+def _shared_by_colours(lines: Sequence[_Line]) -> dict[tuple[str, str], set[str]]:
+    """In Google's feeds each colour may list all of its group's pictures. Each such one, with its owners' ids."""
+    listed, leading = defaultdict(set), defaultdict(set)
+    for line in lines:
+        if group := line.first("item group id"):
+            colour = line.first("color", "colour", "image link")
+            for picture in line.pictures(*_GALLERY):
+                listed[group, picture].add(colour)
+            leading[group, line.first("image link")].add((colour, line.first(*_SKU)))
+    return {
+        key: {sku for _, sku in leading[key]} if len({colour for colour, _ in leading[key]}) == 1 else set()
+        for key, colours in listed.items()
+        if len(colours) > 1
+    }
+
+
 def items(path: Path, rows: Sequence[Row], files: NamedFiles) -> Iterator[Item]:
-    products, unpaired = defaultdict(list), 0
+    products, unpaired = defaultdict(list), set()
     for line in map(_Line, rows):
         problem = line.row.problem
         if (split := line.first("split")) and not split_named(split):
@@ -114,18 +131,24 @@ def items(path: Path, rows: Sequence[Row], files: NamedFiles) -> Iterator[Item]:
             yield Rejection(f"{location_of(path)}, {line.row.place}", "product", problem)
         else:
             products[line.first(*_HANDLE, *_SKU) or f"{path.name}, {line.row.place}"].append(line)
+    shared = _shared_by_colours([line for lines in products.values() for line in lines])
     for name, lines in products.items():
         if not (pictures := [*_pictures(name, lines)]):
             yield Rejection(f"{location_of(path)}, {lines[0].row.place}", "product", "it has no picture")
         for line, picture in pictures:
+            if (owners := shared.get((line.first("item group id"), picture.location))) and name not in owners:
+                continue
+            if owners == set():
+                picture = replace(picture, product=None)
             if isinstance(found := files.find(picture.location, stay_inside=True), Found):
                 yield from (found, picture.at(found.location))
-                unpaired += picture.product is None
+                unpaired |= {found.location} if picture.product is None else set()
             else:
                 reason = f"its picture '{picture.location}' {found}"
                 yield Rejection(f"{location_of(path)}, {line.row.place}", "product", reason)
     if unpaired:
         yield Hint(
-            f"{unpaired} pictures are of products with several colours, and the feed does not say which colour they "
-            "show. They are used, but not paired. To pair them, name the colour in each picture's alt text."
+            f"{len(unpaired)} pictures are of products with several colours, and the feed does not say which colour they "
+            "show. They are used, but not paired. To pair them, list each under its own colour alone, or in Shopify "
+            "name the colour in its alt text."
         )

@@ -70,6 +70,7 @@ def tiny_settings(tiny, preset):
         **SMALL,
         **folders,
         "models__parser": BUILT_IN_FOLDER / "parser",
+        "models__detector": "",  # DETR takes drawn figures for nobody
         "scorer__dreamsim_variant": "open_clip_vitb32",
     }
 

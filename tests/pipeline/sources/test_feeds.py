@@ -110,6 +110,15 @@ def test_googles_forms_give_the_same_pictures(source, form):
     }
 
 
+def test_a_picture_that_google_lists_under_several_colours_belongs_only_to_the_one_that_leads_with_it(source):
+    red, blue, worn = (f"https://cdn.example/{each}.jpg" for each in ("red", "blue", "worn"))
+    rows = [["R1", "G", red, f"{blue},{worn}"], ["R2", "G", red, f"{blue},{worn}"], ["B", "G", blue, f"{red},{worn}"]]
+    listing = read_source(put(source / "f.csv", table("id,item_group_id,image_link,additional_image_link", rows)))
+    paired = [(each.details.skus[0], listing.links[each.location]) for each in listing.pictures if each.product]
+    assert paired == [("R1", red), ("R2", red), ("B", blue)]
+    assert len(listing.links) == 3
+
+
 def test_a_feed_cannot_name_files_outside_its_folder(source, tmp_path):
     put(tmp_path / "private.png", person(0))
     put(source / "a.png", person(1))
