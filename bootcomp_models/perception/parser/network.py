@@ -13,16 +13,15 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from bootcomp_models.images import fit_image
+from bootcomp_models.perception.parser.tidying import tidy
 from bootcomp_models.perception.parser.trained import MODEL_TYPE
 from bootcomp_models.pixels import to_tensor
-from bootcomp_models.text.categories import DRESS, OUTERWEAR, PANTS, SHOES, SKIRT, UPPER
 
 SCALE = 4  # the head labels this many pixels along each side of a patch
 
 _DEPTHS = (1 / 2, 2 / 3, 5 / 6, 1)  # of the backbone's layers that the head reads
 _WIDTH, _BLOCKS, _DETAIL = 128, 2, 16
 _HEADS = 3  # one overfits a few hundred photos, and each does so in its own way
-_BELOW_THE_NECK = (UPPER, OUTERWEAR, DRESS, SKIRT, PANTS, SHOES)
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which DINOv2 expects
 _WEIGHTS = "model.safetensors"
 
@@ -71,21 +70,6 @@ class Head(nn.Module):
         return (coarse + self.refine(seen.contiguous(memory_format=torch.channels_last))).contiguous(), presence
 
 
-def _settle(chances: dict[str, Tensor]) -> None:
-    """Applies two things that hold for clothes but that noisy labels do not teach, in place."""
-    if {UPPER, DRESS, SKIRT} <= chances.keys():  # a "dress" that leaves the whole chest to a top is a skirt
-        clothes = torch.stack([chances[name] for name in _BELOW_THE_NECK if name in chances]).sum(dim=0)
-        if len(rows := ((clothes > 0.5).sum(dim=1) > 2).nonzero()[:, 0].tolist()):
-            chest = slice(rows[0], rows[0] + (rows[-1] - rows[0]) // 4 + 1)
-            if chances[DRESS][chest].sum() < 0.05 * chances[UPPER][chest].sum():
-                chances[SKIRT] += chances[DRESS]
-                chances[DRESS].zero_()
-    if {UPPER, OUTERWEAR} <= chances.keys():  # doubt between these two must not hand a pixel to a third label
-        gain = (chances[UPPER] + chances[OUTERWEAR]) / chances[UPPER].maximum(chances[OUTERWEAR]).clamp(min=1e-9)
-        chances[UPPER] *= gain
-        chances[OUTERWEAR] *= gain
-
-
 class ParserNetwork(nn.Module):
     def __init__(self, backbone: Any, labels: Sequence[str], height: int, width: int) -> None:
         super().__init__()
@@ -111,7 +95,7 @@ class ParserNetwork(nn.Module):
         features, pixels = (each.float() for each in self.encode([photo, ImageOps.mirror(photo)]))
         plain, mirrored = torch.stack([head(features, pixels)[0] for head in self.heads]).mean(dim=0)
         chances = ((plain + mirrored.flip(-1)) / 2).softmax(dim=0)
-        _settle(dict(zip(self.labels, chances, strict=True)))
+        tidy(chances, self.labels, features[0, 1:].chunk(len(_DEPTHS), dim=1)[1])
         return F.interpolate(chances[None], (self.height, self.width), mode="bilinear")[0]
 
     def save(self, folder: Path) -> None:
