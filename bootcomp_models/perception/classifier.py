@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from bootcomp_models.embedding import VisionModel
 from bootcomp_models.files.hub import Model, ModelLike
 from bootcomp_models.runtime.loading import Device
-from bootcomp_models.text.prompts import PRODUCT, product_prompt
+from bootcomp_models.text.prompts import PRODUCT, SHOTS, product_prompt
 
 
 class Classifier:
@@ -36,6 +36,10 @@ class Classifier:
             ]
             for picture, words in zip(self._vision(products), choices, strict=True)
         ]
+
+    def shots(self, pictures: Sequence[Image.Image]) -> list[str]:
+        """Whether each shows clothes being worn, a product alone, or neither."""
+        return [SHOTS[text] for text in self(pictures, [[*SHOTS]] * len(pictures), "{category}")]
 
     @torch.no_grad()
     def _embed(self, word: str) -> Tensor:

@@ -9,7 +9,9 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from bootcomp_models.errors import NobodyFound, SeveralPeople
 from bootcomp_models.files.hub import Model, ModelLike
+from bootcomp_models.perception.classifier import Classifier
 from bootcomp_models.runtime.loading import Device, load_weights, pick_device
+from bootcomp_models.text.prompts import ALONE
 
 _SIDE = 512  # that the longer one is scaled to. People who matter are large.
 _SURE = 0.9
@@ -44,10 +46,13 @@ def main_person(people: Sequence[Box]) -> Box | NobodyFound | SeveralPeople:
 
 
 class Detector:
-    """Any transformers object detector that has the label "person"."""
+    """Any transformers object detector that has the label "person".
 
-    def __init__(self, model: ModelLike, device: Device = None) -> None:
-        model = Model.of(model, "detector")
+    DETR often takes a garment on an invisible mannequin for a person, so the classifier is asked as well.
+    """
+
+    def __init__(self, model: ModelLike, classifier: ModelLike, device: Device = None) -> None:
+        model, self._classifier = Model.of(model, "detector"), Classifier(classifier, device)
         self._network = load_weights(AutoModelForObjectDetection, model, "", pick_device(device), torch.float32)
         with model.loading():
             self._processor = AutoImageProcessor.from_pretrained(model.locate())
@@ -58,6 +63,8 @@ class Detector:
     @torch.no_grad()
     def __call__(self, photo: Image.Image) -> list[Box]:
         """One photo at a time, since a batch's padding would move the boxes."""
+        if self._classifier.shots([photo]) == [ALONE]:
+            return []
         size = [max(32, round(side * _SIDE / max(photo.size))) for side in photo.size]
         inputs = self._processor([photo.resize((size[0], size[1]))], do_resize=False, return_tensors="pt")
         (found,) = self._processor.post_process_object_detection(

@@ -55,19 +55,23 @@ def _columns(table: TableFile, headings: Iterable[object]) -> list[str]:
     return [_column(_heading(each), (*table.columns.items(),)) for each in headings]
 
 
+def _shown(headings: list[str]) -> str:
+    return ", ".join(name[:30] for name in headings[:20]) or "none"
+
+
 def is_feed(table: TableFile) -> bool:
     return {*table.names}.isdisjoint(("person", "garment")) and any(map(lists_pictures, table.names))
 
 
 def _check_headings(table: TableFile, headings: Iterable[object]) -> None:
     path, typed = table.path, [*map(_heading, headings)]
-    names, shown = _columns(table, typed), ", ".join(name[:30] for name in typed[:20]) or "none"
+    names, shown = _columns(table, typed), _shown(typed)
     if absent := [heading for heading in table.columns.values() if _heading(heading) not in typed]:
         raise BootCompError(f"{path} has no column '{absent[0]}'. Its columns are: {shown}.")
     table.names = names
     if is_feed(table):
         return
-    if {*names}.isdisjoint(("person", "garment")):
+    if "person" not in names and ("garment" not in names or get_close_matches("person", names, cutoff=0.85)):
         raise BootCompError(f"{path} has no 'person' column. Its columns are: {shown}. {_EXPECTED}")
     for column in COLUMNS:
         if names.count(column) > 1:
@@ -221,7 +225,7 @@ def read_rows(table: TableFile) -> list[Row]:
     unread = next((row.unread[0] for row in rows if row.unread), None)
     if unread and not (is_feed(table) or "person" in table.names or "garment" in map(_heading, table.columns)):
         raise BootCompError(
-            f"{table.path} has no 'person' column, but '{unread}' names pictures.\nIf they show people, use "
-            "--column person=HEADING. If the table lists only products, confirm it with --column garment=garment."
+            f"{table.path} has no 'person' column. Its columns are: {_shown(table.names)}.\nIf '{unread}' shows people, "
+            "use --column person=HEADING. If the table lists only products, say so with --column garment=garment."
         )
     return rows

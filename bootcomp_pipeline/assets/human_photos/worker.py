@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from bootcomp_models.perception.classifier import Classifier
-from bootcomp_models.text.prompts import SHOTS
 from bootcomp_pipeline.assets.human_photos import Shots
 from bootcomp_pipeline.workers.worker import Row, Worker
 
@@ -17,5 +16,4 @@ class ShotWorker(Worker):
         return Classifier(self.weights.model("models.classifier"), self.device)
 
     def __call__(self, jobs: Sequence[Row]) -> list[list[Row]]:
-        texts = self._classifier(self.originals(jobs), [[*SHOTS]] * len(jobs), "{category}")
-        return [[{"shot": SHOTS[text]}] for text in texts]
+        return [[{"shot": shot}] for shot in self._classifier.shots(self.originals(jobs))]

@@ -35,14 +35,14 @@ class ParsedSegments(RowAsset):
 
     group, by, upstream = "corpus", "shard", (HumanPhotos, ParserModel)
     table, parts, worker = SEGMENTS, ("category",), f"{__name__}.worker:SegmentWorker"
-    models = ("models.parser", "models.detector")
+    models = ("models.parser", "models.detector", "models.classifier")
 
     def ingredients(self) -> dict[str, Any]:
         size, corpus = self.settings.decomposition.sampling, self.settings.corpus
         return {"height": size.height, "width": size.width, "fit": corpus.fit, "least_area": corpus.least_area}
 
     def needs(self, model: str, entries: Sequence[Entry]) -> bool:
-        is_named = self.settings.models.parser and getattr(self.settings.models, model.partition(".")[2])
+        is_named = self.settings.models.parser and (model == "models.parser" or self.settings.models.detector)
         return bool(is_named) and any(entry.photo and not (entry.labels and entry.scheme) for entry in entries)
 
     def label_ids(self, scheme: str) -> LabelIds:
@@ -62,7 +62,9 @@ class ParsedSegments(RowAsset):
 
     def _recipe(self, scheme: str) -> str:
         parser = self.weights.of("models.parser") if scheme == PARSER and self.settings.models.parser else None
-        detector = {"detector": self.weights.of("models.detector")} if parser and self.settings.models.detector else {}
+        detector = {}
+        if parser and self.settings.models.detector:
+            detector = {"detector": self.weights.of("models.detector"), "sorter": self.weights.of("models.classifier")}
         return self.recipe(labels=self.label_ids(scheme), parser=parser, **self.ingredients(), **detector)
 
     def list_inputs(self) -> pl.DataFrame:

@@ -27,7 +27,11 @@ from bootcomp_pipeline.workers.worker import Row, Worker
 
 def load_parser(weights: Weights, device: Device, size: Sampling, fit: Fit) -> MainPersonParser:
     parser = Parser(weights.model("models.parser"), device, weights.project.settings.categories.spellings)
-    detector = Detector(model, device) if (model := weights.named("models.detector")) else None
+    detector = (
+        Detector(model, weights.model("models.classifier"), device)
+        if (model := weights.named("models.detector"))
+        else None
+    )
     return MainPersonParser(parser, detector, size.height, size.width, fit)
 
 

@@ -111,8 +111,8 @@ def test_mistakes_are_named(composer):
     for condition in ("person", "pose"):
         with pytest.raises(NobodyFound):
             composer([Outfit(TOP, **{condition: Image.new("RGB", (300, 200), "white")})])
-    with pytest.raises(BootCompError, match="where 'cape' is worn"):
-        composer([Outfit([("cape", product("a"))], person=person("a"))])
+    with pytest.raises(BootCompError, match="where 'wings' is worn"):
+        composer([Outfit([("wings", product("a"))], person=person("a"))])
     with pytest.raises(BootCompError, match="the mask is 9x9"):
         composer([Outfit(TOP, person=person("a"), mask=Image.new("L", (9, 9), 255))])
 

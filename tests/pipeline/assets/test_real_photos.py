@@ -107,6 +107,7 @@ def test_two_folders_are_paired_by_siglip_and_the_detector_finds_the_main_person
     (both := Image.new("RGB", (600, 448))).paste(first)
     both.paste(second, (300, 0))
     odd = {"two": both, "black": Image.new("RGB", (300, 448)), "top": load_image(min(viton.glob("train/cloth/*")))}
+    odd |= {path.stem: load_image(path) for path in sorted(viton.glob("train/cloth/*"))[1:5]}
     for name, picture in odd.items():
         put(tmp_path / f"odd/{name}.png", picture)
     sources = [tmp_path / "twins", tmp_path / "odd"]
@@ -118,4 +119,4 @@ def test_two_folders_are_paired_by_siglip_and_the_detector_finds_the_main_person
     assert [path.split("/")[-2] for path in shop.library.pairs()["path"]] == ["a"] * 4
     ((path, reason),) = (status := shop.status("parsed_segments")).rejections
     assert path.endswith("two.png") and reason.startswith("it shows 2 people")
-    assert "nobody was found in the photo, for 2 of the inputs" in status.notes
+    assert "nobody was found in the photo, for 6 of the inputs" in status.notes

@@ -29,7 +29,8 @@ from tests.commands import (
 GRAPH = {
     "human_photos": ("shard", {"source_files"}),
     "single_pair_corpus": ("shard", {"human_photos"}),
-    "parsed_segments": ("shard", {"human_photos"}),
+    "parser_model": (None, {"human_photos"}),
+    "parsed_segments": ("shard", {"human_photos", "parser_model"}),
     "decomposition_model": (None, {"single_pair_corpus", "parsed_segments"}),
     "decomposed_garments": ("shard", {"parsed_segments", "decomposition_model"}),
     "dreamsim_scores": ("shard", {"decomposed_garments", "parsed_segments"}),
@@ -69,7 +70,7 @@ def test_the_encoder_says_what_to_run_when_its_inputs_are_missing(project):
 
 
 def test_until_runs_an_asset_and_only_what_it_needs(captioned):
-    assert list(captioned) == list(GRAPH)[:8]
+    assert list(captioned) == list(GRAPH)[:9]
     assert captioned["human_photos"] == {"computed": 32, "reused": 0, "rejected": 0}
     assert captioned["dreamsim_scores"] == captioned["decomposed_garments"]
     assert captioned["captions"]["computed"] == captioned["filtered_multi_garment_set"]["computed"] == 24

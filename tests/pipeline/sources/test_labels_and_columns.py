@@ -150,7 +150,7 @@ def test_the_street_photos_have_their_labels_and_every_garment_word_is_known(roo
     assert [read[each] for each in ("pumps", "wedges", "cape", "skin")] == [
         ["shoes"],
         ["shoes"],
-        ["upper garment"],
+        ["outerwear"],
         ["other"],
     ]
 
