@@ -225,7 +225,8 @@ def read_rows(table: TableFile) -> list[Row]:
     unread = next((row.unread[0] for row in rows if row.unread), None)
     if unread and not (is_feed(table) or "person" in table.names or "garment" in map(_heading, table.columns)):
         raise BootCompError(
-            f"{table.path} has no 'person' column. Its columns are: {_shown(table.names)}.\nIf '{unread}' shows people, "
-            "use --column person=HEADING. If the table lists only products, say so with --column garment=garment."
+            f"{table.path} has no 'person' column. Its columns are: {_shown(table.names)}.\n"
+            f"If '{unread}' shows people, use --column person=HEADING. "
+            "If the table lists only products, say so with --column garment=garment."
         )
     return rows

@@ -1,6 +1,7 @@
 """A product feed, such as Shopify's or Google Merchant's. It lists each product's pictures, worn or not."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,16 +26,26 @@ _COLOUR = re.compile(r"colou?r.*|farbe|couleur|colore|kleur|färg|farve|cor")
 
 @lru_cache(maxsize=4096)
 def _plain(text: str) -> str:
-    return re.sub(r"[\W_]+", " ", text.casefold()).strip().removeprefix("g ")
+    return re.sub(r"[\W_]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip()
+
+
+def _heading(text: str) -> str:
+    return _plain(text).removeprefix("g ")
+
+
+def _whole_number(text: str) -> str | None:
+    """As a spreadsheet may have saved it, such as 2.0 or 5,598. Google's may have its path after a dash."""
+    found = re.fullmatch(r"(\d{1,3}(?:[,.\s]?\d{3}){0,2})(?:[.,]0{1,2})?(?: - .*)?", text)
+    return str(int(re.sub(r"\D", "", found[1]))) if found else None
 
 
 def lists_pictures(heading: str) -> bool:
-    return _plain(heading) in (*_GALLERY, *_VARIANT_PICTURE)
+    return _heading(heading) in (*_GALLERY, *_VARIANT_PICTURE)
 
 
 class _Line:
     def __init__(self, row: Row) -> None:
-        self.row, self._cells = row, {_plain(heading): text for heading, text in row.others.items()} | row.cells
+        self.row, self._cells = row, {_heading(heading): text for heading, text in row.others.items()} | row.cells
 
     def all(self, *headings: str) -> list[str]:
         return [self._cells[heading] for heading in headings if heading in self._cells]
@@ -54,8 +65,8 @@ def _words(line: _Line) -> tuple[str, ...]:
     """What the feed calls a product, the shop's own word first."""
     words = line.all("category", *_TYPE)
     for text in line.all(*_TAXONOMY):
-        if number := re.match(r"\d+", text):
-            words += [WORDS[number[0]]] if number[0] in WORDS else []
+        if number := _whole_number(text):
+            words += [WORDS[number]] if number in WORDS else text.split(" - ", 1)[1:]
         elif _plain(text) != "uncategorized":
             words.append(text)
     return (*words,)
@@ -81,7 +92,7 @@ def _colour_of(picture: str, caption: str, colours: dict[str, list[_Line]]) -> s
 
 
 def _position(line: _Line) -> float:
-    return int(text) if (text := line.first("image position")).isdecimal() and len(text) < 9 else float("inf")
+    return float(_whole_number(line.first("image position")) or "inf")
 
 
 def _pictures(name: str, lines: Sequence[_Line]) -> Iterator[tuple[_Line, ProductPicture]]:
@@ -106,7 +117,7 @@ def _pictures(name: str, lines: Sequence[_Line]) -> Iterator[tuple[_Line, Produc
 
 
 def _shared_by_colours(lines: Sequence[_Line]) -> dict[tuple[str, str], set[str]]:
-    """In Google's feeds each colour may list all of its group's pictures. Each such one, with its owners' ids."""
+    """The pictures that Google's feeds list under several colours of one group, each with its owners' ids."""
     listed, leading = defaultdict(set), defaultdict(set)
     for line in lines:
         if group := line.first("item group id"):
@@ -130,7 +141,7 @@ def items(path: Path, rows: Sequence[Row], files: NamedFiles) -> Iterator[Item]:
         if problem:
             yield Rejection(f"{location_of(path)}, {line.row.place}", "product", problem)
         else:
-            products[line.first(*_HANDLE, *_SKU) or f"{path.name}, {line.row.place}"].append(line)
+            products[_plain(line.first(*_HANDLE)) or line.first(*_SKU) or f"{path.name}, {line.row.place}"].append(line)
     shared = _shared_by_colours([line for lines in products.values() for line in lines])
     for name, lines in products.items():
         if not (pictures := [*_pictures(name, lines)]):
@@ -148,7 +159,7 @@ def items(path: Path, rows: Sequence[Row], files: NamedFiles) -> Iterator[Item]:
                 yield Rejection(f"{location_of(path)}, {line.row.place}", "product", reason)
     if unpaired:
         yield Hint(
-            f"{len(unpaired)} pictures are of products with several colours, and the feed does not say which colour they "
+            f"{len(unpaired)} pictures are of products with several colours, and the feed does not say which they "
             "show. They are used, but not paired. To pair them, list each under its own colour alone, or in Shopify "
             "name the colour in its alt text."
         )

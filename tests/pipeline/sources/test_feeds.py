@@ -64,7 +64,7 @@ def test_shopify_pairs_within_a_product_and_never_across_colours(shop, source, h
     rows = [
         ["tee", "Tee", "<p>Soft,</p>\n<img src='x.jpg'>", "T-Shirts", "Size", "S", "T-S", "tee-on.png", 1, "", ""],
         ["tee", "", "", "", "", "M", "T-M", "tee-back.png", 4, "", ""],
-        ["tee", "", "", "", "", "", "", "tee.png", 2, "", ""],
+        ["TEE", "", "", "", "", "", "", "tee.png", "2.0", "", ""],
         ["tee", "", "", "", "", "", "", "tee-on2.png", 3, "", ""],
         ["top", "Top", "", "Blouses", "Colour", "Red", "R", "first.png", 1, "", "first.png"],
         ["top", "", "", "", "", "Dark red", "D", "second.png", 2, "", "second.png"],
@@ -93,7 +93,7 @@ def test_shopify_pairs_within_a_product_and_never_across_colours(shop, source, h
 @pytest.mark.parametrize("form", ["feed.tsv", "feed.txt", "rss.xml", "atom.xml"])
 def test_googles_forms_give_the_same_pictures(source, form):
     links = ["https://cdn.example/w_1,h_2/a.jpg?v=1", "https://cdn.example/b", "https://cdn.example/c.jpg"]
-    fields = {"id": "A", "item_group_id": "G", "google_product_category": "5598", "image_link": links[0]}
+    fields = {"id": "A", "item_group_id": "G", "google_product_category": "5,598", "image_link": links[0]}
     tags = "".join(
         f"<g:{k}>{v}</g:{k}>" for k, v in [*fields.items(), *(("additional_image_link", each) for each in links[1:])]
     )
