@@ -87,11 +87,11 @@ def main() -> None:
         **{f"{module}.sampling.steps": 2 for module in ("decomposition", "composition")},
         "scorer.dreamsim_folder": folder / "dreamsim",
         "scorer.dreamsim_variant": "open_clip_vitb32",
-        "compute.dtype": "float32" if options.float32 else "bfloat16",
-        "compute.batch_size": 1,
-        "corpus.least_area": 0.002,  # a random parser sees specks of everything
+        "compute.dtype": "bfloat16",
         "models.detector": "",
     }
+    if options.float32:  # which has memory for one garment at a time, and patience for a few
+        settings |= {"compute.dtype": "float32", "compute.batch_size": 1, "corpus.least_area": 0.002}
     project, changes = folder / "project", (f"--set={name}={value}" for name, value in settings.items())
     measured(project, "init", project, "--preset=released", f"--source={photos}", *changes)
     measured(project, "run", "--until=parsed_segments")
